@@ -1,0 +1,1 @@
+"""Learning from click logs: position bias, calibration, exploration and simulation."""

@@ -1,0 +1,1 @@
+"""What every other layer builds on: compilation, SIMD lanes, threads, sorting and input checks."""

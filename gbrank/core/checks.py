@@ -1,0 +1,79 @@
+"""Input checks. Each error names the value and where it stands."""
+
+import difflib
+import importlib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def require(good: np.ndarray, values: Any, name: str, rule: str, unit: str = "row") -> None:
+    """Raise for the first entry of `values` that is not `good`."""
+    if not good.all():
+        index = int(np.argmin(good))
+        raise ValueError(f"{name} must be {rule}, but {unit} {index} holds {values[index]}.")
+
+
+def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "row") -> np.ndarray:
+    """`values` as a contiguous, writable vector of finite floats. float32 stays float32."""
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one number for each {unit}, but has shape {array.shape}.")
+    if length is not None and len(array) != length:
+        raise ValueError(f"{name} must hold one number for each {unit}: expected {length}, got {len(array)}.")
+    if array.dtype.kind not in "biuf":
+        require(np.array([isinstance(value, Real | np.bool_) for value in array], bool), array, name, "numbers", unit)
+    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CW")
+    require(np.isfinite(array), array, name, "finite", unit)
+    return array
+
+
+def as_weights(values: Any, name: str, length: int, unit: str) -> np.ndarray:
+    weights = as_numbers(values, name, length, unit)
+    require(weights >= 0, weights, name, "0 or more", unit)
+    if not weights.any():
+        raise ValueError(f"{name} are all 0.")
+    return weights
+
+
+def as_probabilities(values: Any, name: str, length: int | None) -> np.ndarray:
+    probabilities = as_numbers(values, name, length)
+    require((probabilities > 0) & (probabilities <= 1), probabilities, name, "above 0 and at most 1")
+    return probabilities
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise ValueError(f"Unknown {name} {value!r}.{suggestion(value, choices)}")
+
+
+def suggestion(value: Any, choices: Collection[Any]) -> str:
+    names = [str(choice) for choice in choices]
+    close = difflib.get_close_matches(str(value).lower(), names, n=1)
+    listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+    return (f" Did you mean {close[0]!r}?" if close else "") + (f" Available: {listed}." if names else "")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, got {value!r}.")
+
+
+def check_positive(name: str, value: Any, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most or math.isinf(value):
+        raise ValueError(f"{name} must be above 0{f' and at most {most:g}' if most < math.inf else ''}, got {value!r}.")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This needs {error.name}. In your clone of gbrank, run: pip install ".[{extra}]"', name=error.name
+        ) from error

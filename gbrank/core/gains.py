@@ -1,0 +1,71 @@
+"""Metric names, gains and discounts: what the metrics share with the losses that aim at them."""
+
+from collections.abc import Collection, Iterator
+from typing import Literal, get_args
+
+import numpy as np
+
+from gbrank.core.checks import check_choice, require
+from gbrank.core.targets import Targets
+
+Gain = Literal["exponential", "linear"]
+GAINS = get_args(Gain)
+_BATCH_ROWS = 2**16
+_LARGEST_EXPONENT = 960  # Sums of such gains still fit a float64.
+
+
+def parse_metric(metric: str, known: Collection[str]) -> tuple[str, int | None]:
+    """Split "ndcg@10" into ("ndcg", 10)."""
+    name, at, cutoff = str(metric).strip().lower().partition("@")
+    check_choice("metric", name, known)
+    if at and not (cutoff.isdecimal() and 0 < int(cutoff) < 2**31):
+        raise ValueError(f"The cut-off k in {metric!r} must be a whole number, 1 or more.")
+    return name, int(cutoff) if at else None
+
+
+def gains_of(labels: np.ndarray, gain: Gain) -> np.ndarray:
+    """2^label - 1, or the label itself, in float64."""
+    require(labels >= 0, labels, "labels", "0 or more")
+    if gain == "linear":
+        return labels.astype(np.float64)
+    require(labels <= _LARGEST_EXPONENT, labels, "labels", f"at most {_LARGEST_EXPONENT} unless gain='linear'")
+    return np.exp2(labels, dtype=np.float64) - 1
+
+
+def stop_chances(labels: np.ndarray, gain: Gain, max_label: float) -> np.ndarray:
+    """ERR's chance that a row satisfies the user: (2^label - 1) / 2^max_label, or label / max_label."""
+    require(labels <= max_label, labels, "labels", f"at most max_label={max_label:g} for ERR")
+    return gains_of(labels, gain) / (max_label if gain == "linear" else 2.0**max_label)
+
+
+def discounts_of(rows: int, cutoff: int | None = None, logarithmic: bool = True) -> np.ndarray:
+    """1 / log2(rank + 1) or 1 / rank, for ranks 1 to `rows`; 0 past the cut-off."""
+    ranks = np.arange(1.0, rows + 1)
+    discounts = 1 / (np.log2(ranks + 1) if logarithmic else ranks)
+    discounts[cutoff or rows :] = 0
+    return discounts
+
+
+def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:
+    """Each query's rows by falling value, ties in row order, as int32 indices within the query."""
+    order = np.empty(len(values), np.int32)
+    for _, rows in _equal_sized(targets):
+        order[rows] = np.argsort(-values[rows], axis=1, kind="stable")
+    return order
+
+
+def ideal_dcg(targets: Targets, gains: np.ndarray, cutoff: int | None) -> np.ndarray:
+    discounts = discounts_of(targets.longest, cutoff)
+    ideal = np.empty(len(targets.sizes))
+    for queries, rows in _equal_sized(targets):
+        ideal[queries] = (np.sort(gains[rows], axis=1)[:, ::-1] * discounts[: rows.shape[1]]).sum(axis=1)
+    return ideal
+
+
+def _equal_sized(targets: Targets) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Queries of one size at a time, with their rows as a matrix that NumPy can sort in one call."""
+    by_size = np.argsort(targets.sizes, kind="stable")
+    for same in np.split(by_size, np.flatnonzero(np.diff(targets.sizes[by_size])) + 1):
+        size = targets.sizes[same[0]]
+        for queries in np.array_split(same, min(len(same), 1 + len(same) * size // _BATCH_ROWS)):
+            yield queries, targets.offsets[queries, None] + np.arange(size)

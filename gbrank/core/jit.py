@@ -1,0 +1,51 @@
+"""The one owner of Numba's options.
+
+Compiled code runs without Numba's reference counting, so it cannot allocate: callers pass scratch memory in.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+Compiled = Callable[..., Any]
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def jit(function: Compiled, *, allocates: bool = False) -> Compiled:
+    """A function that only other compiled code calls. One that `allocates` runs users' code, and checks bounds."""
+    extra = {"_nrt": True, "boundscheck": True} if allocates else {"_nrt": False, "forceinline": True}
+    return njit(function, no_cpython_wrapper=True, **extra, **_OPTIONS)
+
+
+def driver(function: Compiled) -> Compiled:
+    """A loop that takes a function as an argument. Numba can cache its caller only if it is inlined."""
+    return njit(function, inline="always", **_OPTIONS)
+
+
+def entry(function: Compiled) -> Compiled:
+    """A function that Python calls. It releases the GIL and is cached on disk."""
+    # Numba watches only the entry's own file, and would serve stale code after a change to anything that it calls.
+    function.__qualname__ += "_" + _source_digest()
+    compiled = njit(function, nogil=True, _nrt=False, **_OPTIONS)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No writable folder, as in a read-only container: compile in each process.
+        return compiled
+    return compiled
+
+
+def user_entry(function: Compiled) -> Compiled:
+    """An entry around a user's function, which may allocate and cannot be cached."""
+    return njit(function, nogil=True, **_OPTIONS)
+
+
+@cache
+def _source_digest() -> str:
+    package = Path(__file__).parent.parent
+    sources = (path.read_bytes() for path in sorted(package.glob("*/*.py")))
+    return hashlib.sha256(b"".join(source for source in sources if b"core.jit" in source or b"numba" in source)).hexdigest()[:12]

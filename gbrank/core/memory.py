@@ -1,0 +1,153 @@
+"""Raw pointers, and moving lanes to and from memory. Nothing here checks bounds: inputs are validated in Python."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from gbrank.core.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, repeat, shuffle
+
+Pointer = Any  # How annotations spell the result of `at`.
+_ALIGNMENT = 4
+
+
+def address(context: Any, builder: Any, kind: Any, memory: Any, index: Any, lanes: bool = False) -> Any:
+    """IR for the address of `memory[index]`, where `memory` is an array or a pointer."""
+    if isinstance(kind, types.Array):
+        memory = context.make_array(kind)(context, builder, memory).data
+    pointer = builder.gep(memory, [index])
+    return builder.bitcast(pointer, context.get_value_type(Lanes(kind.dtype)).as_pointer()) if lanes else pointer
+
+
+@intrinsic
+def at(_: Any, memory: Any, index: Any) -> Any:
+    """A pointer to `memory[index]`. Unlike a slice, it costs nothing to make, pass or index."""
+    return types.CPointer(memory.dtype)(memory, types.intp), (
+        lambda context, builder, signature, args: address(context, builder, memory, *args)
+    )
+
+
+def _reading_as(dtype: Any) -> Any:
+    @intrinsic
+    def cast(_: Any, pointer: Any) -> Any:
+        target = types.CPointer(dtype)
+        return target(pointer), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(target))
+
+    return cast
+
+
+as_ints, as_doubles = _reading_as(types.int32), _reading_as(types.float64)
+
+
+@intrinsic
+def load(_: Any, memory: Any, index: Any) -> Any:
+    """`memory[index : index + 16]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address(context, builder, memory, *args, lanes=True), align=_ALIGNMENT)
+
+    return Lanes(memory.dtype)(memory, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, memory: Any, index: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], address(context, builder, memory, args[0], args[1], lanes=True), align=_ALIGNMENT)
+
+    return types.none(memory, types.intp, Lanes(memory.dtype)), emit
+
+
+def _below(builder: Any, index: Any, stop: Any) -> Any:
+    return builder.icmp_signed("<", count_from(builder, INT32(0)), repeat(builder, builder.trunc(builder.sub(stop, index), INT32)))
+
+
+@intrinsic
+def load_until(_: Any, memory: Any, index: Any, stop: Any, fill: Any) -> Any:
+    """As `load`, but lanes from `stop` on are not read and hold `fill`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, memory, args[0], args[1], lanes=True)
+        operands = [pointer, INT32(_ALIGNMENT), _below(builder, args[1], args[2]), args[3]]
+        return call_llvm(builder, "llvm.masked.load.{}.p0", args[3].type, args[3].type, operands)
+
+    return Lanes(memory.dtype)(memory, types.intp, types.intp, Lanes(memory.dtype)), emit
+
+
+@intrinsic
+def store_until(_: Any, memory: Any, index: Any, stop: Any, values: Any) -> Any:
+    """As `store`, but nothing from `stop` on is written."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = address(context, builder, memory, args[0], args[1], lanes=True)
+        operands = [args[3], pointer, INT32(_ALIGNMENT), _below(builder, args[1], args[2])]
+        call_llvm(builder, "llvm.masked.store.{}.p0", args[3].type, ir.VoidType(), operands)
+
+    return types.none(memory, types.intp, types.intp, Lanes(memory.dtype)), emit
+
+
+def _lane_addresses(builder: Any, base: Any, indices: Any, first: Any) -> list[Any]:
+    picked = (builder.load(builder.gep(indices, [builder.add(first, first.type(lane))])) for lane in range(LANES))
+    return [builder.gep(base, [builder.zext(index, first.type)]) for index in picked]
+
+
+@intrinsic
+def gather(_: Any, values: Any, indices: Any, first: Any) -> Any:
+    """`values[indices[first : first + 16]]`, for two pointers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = context.get_value_type(signature.return_type)(ir.Undefined)
+        for lane, pointer in enumerate(_lane_addresses(builder, *args)):
+            result = builder.insert_element(result, builder.load(pointer), INT32(lane))
+        return result
+
+    return Lanes(values.dtype)(values, indices, types.intp), emit
+
+
+@intrinsic
+def add_pairs(_: Any, pairs: Any, indices: Any, first: Any, left: Any, right: Any) -> Any:
+    """Add (left, right) to the pairs of floats at `indices[first : first + 16]`, which may repeat."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        base = builder.bitcast(args[0], ir.VectorType(ir.FloatType(), 2).as_pointer())
+        for lane, pointer in enumerate(_lane_addresses(builder, base, args[1], args[2])):
+            pair = shuffle(builder, args[3], args[4], [lane, LANES + lane])
+            builder.store(builder.fadd(builder.load(pointer, align=_ALIGNMENT), pair), pointer, align=_ALIGNMENT)
+
+    return types.none(pairs, indices, types.intp, FLOATS, FLOATS), emit
+
+
+@intrinsic
+def store_totals(_: Any, pairs: Any, index: Any, left: Any, right: Any) -> Any:
+    """Set pair number `index` to the sums of `left` and of `right`, for little more than the cost of one sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        both = shuffle(builder, args[2], args[3], [lane + side for lane in range(LANES) for side in (0, LANES)])
+        pair = fold(builder, ir.IRBuilder.fadd, both, 2)
+        builder.store(pair, builder.gep(builder.bitcast(args[0], pair.type.as_pointer()), [args[1]]), align=_ALIGNMENT)
+
+    return types.none(pairs, types.intp, FLOATS, FLOATS), emit
+
+
+@intrinsic
+def load_pairs(_: Any, pairs: Any, index: Any) -> Any:
+    """The left and the right halves of 16 pairs of floats, from pair number `index` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = address(context, builder, pairs, args[0], builder.add(args[1], args[1]), lanes=True)
+        both = [builder.load(builder.gep(first, [INT32(half)]), align=_ALIGNMENT) for half in (0, 1)]
+        halves = [shuffle(builder, *both, range(side, 2 * LANES, 2)) for side in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(FLOATS, 2)(pairs, types.intp), emit
+
+
+@intrinsic
+def take_ticket(_: Any, counter: Any) -> Any:
+    """Add one to `counter[0]` atomically, and return what it held."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one = context.get_constant(counter.dtype, 1)
+        return builder.atomic_rmw("add", address(context, builder, counter, args[0], INT32(0)), one, "monotonic")
+
+    return counter.dtype(counter), emit

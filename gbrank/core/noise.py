@@ -1,0 +1,45 @@
+"""Random numbers as a pure function of a seed and a query's index, so that threads cannot change them."""
+
+import numpy as np
+
+from gbrank.core.jit import jit
+from gbrank.core.lane_math import log
+from gbrank.core.lanes import Vector, counting, reinterpret
+
+NO_NOISE, LOGISTIC, GAUSSIAN = range(3)
+NOISE_BOUND = 17.0  # No draw is larger, since the uniform number behind it has 23 bits.
+
+
+@jit
+def scramble(seed: int, index: int) -> int:
+    """A well-mixed, non-negative number: the finaliser of SplitMix64."""
+    x = np.uint64(seed) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@jit
+def seed_lanes(seed: int) -> Vector:
+    """The states of 16 unrelated generators."""
+    x = counting(seed)
+    x = ((x ^ (x >> 16)) + (seed >> 32)) * 0x7FEB352D
+    x = (x ^ (x >> 15)) * 0x846CA68B
+    return x ^ (x >> 16)
+
+
+@jit
+def draw(kind: int, state: Vector) -> tuple[Vector, Vector]:
+    """Standard logistic or Gaussian noise in every lane, and the generators' next state."""
+    state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
+    uniform = reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
+    noise = log(uniform / (1.0 - uniform)) if kind == LOGISTIC else _normal_quantile(uniform)
+    return noise, state
+
+
+@jit
+def _normal_quantile(uniform: Vector) -> Vector:
+    """Abramowitz and Stegun's formula 26.2.23, good to 5e-4."""
+    t = np.sqrt(-2.0 * log(np.minimum(uniform, 1.0 - uniform)))
+    size = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (1.0 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+    return np.where(uniform > 0.5, size, -size)

@@ -1,0 +1,95 @@
+"""From query ids of any type, in any row order, to rows that lie query after query."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import as_numbers, as_weights, require
+from gbrank.core.targets import Targets, checked_side_data, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Queries in the order of their first rows. `order` is None if the rows are grouped already."""
+
+    ids: np.ndarray
+    sizes: np.ndarray
+    order: np.ndarray | None
+
+    @classmethod
+    def of(cls, qid: Any, rows: int | None = None, name: str = "qid") -> "Grouping":
+        qid = as_ids(qid, rows, name)
+        starts = np.flatnonzero(np.append(True, qid[1:] != qid[:-1]))
+        run_sizes, (run_codes, firsts) = np.diff(starts, append=len(qid)), _number(qid[starts])
+        if len(firsts) == len(starts):
+            return cls(qid[starts], run_sizes, None)
+        codes = np.repeat(run_codes, run_sizes)
+        return cls(qid[starts[firsts]], np.bincount(codes), np.argsort(codes, kind="stable"))
+
+    @classmethod
+    def given(cls, qid: Any, group: Any, rows: int) -> "Grouping":
+        """From whichever of ids and sizes the caller gave."""
+        if qid is not None and group is not None:
+            raise ValueError("Give qid= or group=, not both.")
+        if qid is not None:
+            return cls.of(qid, rows)
+        sizes = np.diff(offsets_of(group, rows))
+        return cls(np.arange(len(sizes)), sizes, None)
+
+    def grouped(self, values: Any) -> Any:
+        return values if self.order is None or values is None else values[self.order]
+
+    def ungrouped(self, values: np.ndarray) -> np.ndarray:
+        """Grouped rows, back in the caller's order."""
+        if self.order is None:
+            return values
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def codes(self) -> np.ndarray:
+        """The index of each row's query, in the caller's order."""
+        return self.ungrouped(np.repeat(np.arange(len(self.sizes)), self.sizes))
+
+    def targets(self, labels: Any, query_weights: Any = None, row_weights: Any = None, **side: Any) -> Targets:
+        """Check per-row values while errors can still name the caller's rows, then group them."""
+        rows = int(self.sizes.sum())
+        columns = {"labels": as_numbers(labels, "labels", rows), **checked_side_data(side, rows)}
+        if row_weights is not None:
+            columns["row_weights"] = as_weights(row_weights, "row weights", rows, "row")
+        if isinstance(query_weights, Mapping):
+            ids = self.ids.tolist()
+            if missing := [id_ for id_ in ids if id_ not in query_weights]:
+                raise ValueError(f"query_weights has no weight for query {missing[0]!r}.")
+            query_weights = [query_weights[id_] for id_ in ids]
+        grouped = {name: self.grouped(values) for name, values in columns.items()}
+        return Targets.checked(group=self.sizes, query_weights=query_weights, **grouped)
+
+
+def as_ids(qid: Any, rows: int | None, name: str) -> np.ndarray:
+    # NumPy would turn a mixed list into text or floats, and so merge 1 with "1" or large integers with each other.
+    ids = np.fromiter(qid, object, len(qid)) if isinstance(qid, list | tuple) else np.asarray(qid)
+    if ids.ndim == 2 and ids.shape[1] == 1:
+        ids = ids[:, 0]
+    if ids.ndim != 1 or len(ids) != (len(ids) if rows is None else rows):
+        raise ValueError(f"{name} must hold one id for each of the {rows} rows, but has shape {ids.shape}.")
+    if len(ids) == 0:
+        raise ValueError("There are no rows.")
+    try:
+        present = (ids == ids) & np.not_equal(ids, None) if ids.dtype == object else ids == ids
+    except TypeError:  # pandas' NA refuses to be compared.
+        present = np.array([(id_ == id_) is True or (id_ == id_) is np.True_ for id_ in ids])
+    require(present, ids, name, "present in every row")
+    return ids
+
+
+def _number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Codes by first appearance, and where each code first appears."""
+    if ids.dtype == object:
+        seen: dict[Any, int] = {}
+        ids = np.fromiter((seen.setdefault(id_, len(seen)) for id_ in ids), np.int64, len(ids))
+    _, firsts, codes = np.unique(ids, return_index=True, return_inverse=True)
+    by_appearance = np.argsort(firsts)
+    return np.argsort(by_appearance)[codes], firsts[by_appearance]

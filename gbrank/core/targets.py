@@ -1,0 +1,93 @@
+"""Everything but the features that a loss or a metric knows about a dataset, checked once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import as_numbers, as_probabilities, as_weights, require
+from gbrank.core.threads import chunk_edges
+
+MAX_QUERY_ROWS = 2**26
+SIDE_DATA = ("propensity", "position", "sampling_probability")
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Labels and side data of rows that lie query after query. Query q is rows `offsets[q] : offsets[q + 1]`."""
+
+    labels: np.ndarray
+    offsets: np.ndarray
+    query_weights: np.ndarray | None = None
+    row_weights: np.ndarray | None = None
+    propensity: np.ndarray | None = None
+    position: np.ndarray | None = None
+    sampling_probability: np.ndarray | None = None
+
+    @classmethod
+    def checked(cls, labels: Any, group: Any, query_weights: Any = None, row_weights: Any = None, **side: Any) -> "Targets":
+        labels = as_numbers(labels, "labels")
+        offsets = offsets_of(group, len(labels))
+        if query_weights is not None:
+            query_weights = as_weights(query_weights, "query_weights", len(offsets) - 1, "query")
+        if row_weights is not None:
+            row_weights = as_weights(row_weights, "row weights", len(labels), "row")
+        return cls(labels, offsets, query_weights, row_weights, **checked_side_data(side, len(labels)))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.sizes.max())
+
+    @cached_property
+    def chunks(self) -> np.ndarray:
+        return chunk_edges(self.offsets)
+
+    def per_query(self, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return reduction.reduceat(values, self.offsets[:-1])
+
+    def per_row(self, query_values: np.ndarray) -> np.ndarray:
+        return np.repeat(query_values, self.sizes)
+
+    def varies(self, values: np.ndarray) -> np.ndarray:
+        """For each query, whether it holds two different values."""
+        return self.per_query(np.maximum, values) > self.per_query(np.minimum, values)
+
+    def debiased(self, values: np.ndarray) -> np.ndarray:
+        """`values` over each row's propensity: on average, what they would be had every row been examined."""
+        return values if self.propensity is None else values / self.propensity
+
+
+def offsets_of(group: Any, rows: int) -> np.ndarray:
+    if rows == 0:
+        raise ValueError("There are no rows.")
+    if group is None:
+        raise ValueError("The data has no query groups. Give the queries' sizes as group=, or their ids as qid=.")
+    sizes = as_numbers(np.asarray(group, np.float64), "group sizes", unit="query")
+    good = (sizes >= 1) & (sizes <= MAX_QUERY_ROWS) & (sizes == np.floor(sizes))
+    require(good, np.asarray(group), "group sizes", f"whole numbers from 1 to {MAX_QUERY_ROWS:,}", "query")
+    if sizes.sum() != rows:
+        raise ValueError(f"The group sizes add up to {sizes.sum():.0f}, but there are {rows} rows.")
+    return np.concatenate([[0], np.cumsum(sizes.astype(np.int64))])
+
+
+def checked_side_data(side: dict[str, Any], rows: int | None) -> dict[str, np.ndarray]:
+    """The per-row side data that is not None, as arrays."""
+    checked = {}
+    for name, values in side.items():
+        if values is not None:
+            checked[name] = (as_positions if name == "position" else as_probabilities)(values, name, rows)
+    if "position" in checked and "propensity" in checked:
+        raise ValueError("Give propensity= or position=, not both: each of them corrects the whole position bias.")
+    return checked
+
+
+def as_positions(values: Any, name: str, rows: int | None) -> np.ndarray:
+    positions = as_numbers(values, name, rows)
+    whole = (positions >= 0) & (positions < 2**31) & (positions == np.floor(positions))
+    require(whole, positions, name, "a whole number, 0 or more")
+    return positions.astype(np.int32)

@@ -1,0 +1,1 @@
+"""Ranking data: its container, readers, folds and generators."""

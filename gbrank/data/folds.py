@@ -1,0 +1,40 @@
+"""Folds of whole queries."""
+
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import check_count
+from gbrank.core.query_ids import Grouping
+
+
+def split_units(offsets: np.ndarray, split_by: Any) -> np.ndarray:
+    """A code for each query, shared by the queries that must stay on one side of a split."""
+    if split_by is None:
+        return np.arange(len(offsets) - 1)
+    keys = Grouping.of(split_by, int(offsets[-1]), "split_by")
+    codes, starts = keys.codes(), offsets[:-1]
+    mixed = np.flatnonzero(codes != np.repeat(codes[starts], np.diff(offsets)))
+    if len(mixed):
+        first, other = keys.ids[codes[[mixed[0] - 1, mixed[0]]]].tolist()
+        raise ValueError(f"split_by must be the same in all rows of a query, but one holds {first!r} and {other!r}.")
+    return codes[starts]
+
+
+def query_folds(units: np.ndarray, n_folds: int, seed: int, useful: np.ndarray | None = None) -> np.ndarray:
+    """Each query's fold. Units with a `useful` query are dealt out first, so that every fold gets its share."""
+    check_count("The number of folds", n_folds, 2)
+    _, units = np.unique(units, return_inverse=True)
+    count = int(units.max()) + 1
+    if count < n_folds:
+        raise ValueError(f"{n_folds} folds need at least {n_folds} queries or split_by keys, but there are {count}.")
+    order = np.random.default_rng(seed).permutation(count)
+    if useful is not None:
+        order = order[np.argsort(np.bincount(units, useful)[order] == 0, kind="stable")]
+    return (np.argsort(order) % n_folds)[units]
+
+
+def row_folds(offsets: np.ndarray, n_folds: int, split_by: Any, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(training rows, held-out rows) for each fold."""
+    folds = np.repeat(query_folds(split_units(offsets, split_by), n_folds, seed), np.diff(offsets))
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(n_folds)]

@@ -1,0 +1,161 @@
+"""The objective and the metric that hosts call, less what is particular to each host.
+
+Hosts copy these objects, share them between folds and send them to workers. So all that is derived from a dataset is
+kept by dataset, checked against it on every call, and left behind by pickle.
+"""
+
+import sys
+import warnings
+import weakref
+import zlib
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from scipy.special import expit
+
+from gbrank.clicks.position_bias import PositionBias
+from gbrank.core.checks import as_numbers
+from gbrank.core.targets import Targets, checked_side_data
+from gbrank.core.threads import openmp_runtimes
+from gbrank.losses import Loss, as_loss
+from gbrank.metrics import Metric, Scorer
+
+Fields = dict[str, Any]  # The arguments of `Targets.checked`, as the host holds them.
+Bound = TypeVar("Bound")
+
+HESSIAN_FLOOR = 0.01  # Of the gradient's size, so that no Newton step exceeds 100 however far apart the scores are.
+_SAMPLED_SCORES = 64
+
+
+def attach(dataset: Any, *, propensity: Any = None, position: Any = None, sampling_probability: Any = None) -> Any:
+    """Tie per-row data to a LightGBM Dataset or an XGBoost DMatrix, for gbrank's objectives and metrics to find.
+
+    It replaces what was attached before, and returns the dataset.
+    """
+    side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
+    dataset._gbrank_side_data = {name: values.copy() for name, values in checked_side_data(side, None).items()}
+    return dataset
+
+
+def attached(dataset: Any) -> Fields:
+    return getattr(dataset, "_gbrank_side_data", {})
+
+
+def caller_variable(module: str, function: str, name: str) -> Any:
+    """A variable of the host's function that led to this call, or None.
+
+    Hosts tell a callback nothing of the training that it serves: not its threads, nor the settings that break it.
+    """
+    frame: Any = sys._getframe(1)
+    for _ in range(12):
+        if frame is None:
+            break
+        if frame.f_code.co_name == function and frame.f_globals.get("__name__") == module:
+            return frame.f_locals.get(name)
+        frame = frame.f_back
+    return None
+
+
+class _PerDataset(Generic[Bound]):
+    def __init__(self) -> None:
+        self._known: weakref.WeakKeyDictionary[Any, tuple[Fields, Bound]] = weakref.WeakKeyDictionary()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def get(self, dataset: Any, fields: Fields, bind: Callable[[Targets], Bound]) -> Bound:
+        known, bound = self._known.get(dataset, ({}, None))
+        if bound is None or known.keys() != fields.keys() or not all(_same(known[k], fields[k]) for k in fields):
+            known = {name: _kept(name, values) for name, values in fields.items()}
+            bound = bind(Targets.checked(**known))
+            self._known[dataset] = known, bound
+        return bound
+
+
+def _kept(name: str, values: Any) -> Any:
+    # The user can change the host's arrays in place, but not what `attach` copied.
+    return np.array(values) if values is not None and (name in ("labels", "group") or "weights" in name) else values
+
+
+def _same(known: Any, values: Any) -> bool:
+    return known is values or np.array_equal(known, values)
+
+
+class _Training:
+    """One dataset's gradients, and what must start afresh with each booster."""
+
+    def __init__(self, loss: Loss, targets: Targets) -> None:
+        self.gradients = loss.bind(targets, HESSIAN_FLOOR)
+        if loss.compares_rows and not targets.varies(targets.labels).any():
+            raise ValueError(f"No query holds two different labels, so {type(loss).__name__} has nothing to learn.")
+        if targets.position is not None:
+            self.gradients = PositionBias(self.gradients, targets.position)
+        self.rows = len(targets.labels)
+        self.salt = zlib.crc32(targets.labels)  # Workers that hold different rows draw different noise.
+        self.booster: Callable[[], Any] = lambda: None
+        self.threads: int | None = None
+        self.calls = 0
+        openmp_runtimes.cache_clear()
+
+
+class Objective:
+    """A loss as a host's objective. One object can serve any number of datasets and trainings."""
+
+    split_limits: str  # The settings that can forbid every split.
+
+    def __init__(self, loss: Loss | str) -> None:
+        self.loss = as_loss(loss)
+        self.position_bias: dict[int, float] = {}
+        """The offset learned for each position in the latest round, against the first position's."""
+        self._trainings: _PerDataset[_Training] = _PerDataset()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.loss!r})"
+
+    def fields(self, dataset: Any) -> Fields:
+        raise NotImplementedError
+
+    def calling_booster(self) -> Any:
+        raise NotImplementedError
+
+    def begin(self, booster: Any, dataset: Any) -> int | None:
+        """Check a new training's settings, and return its number of threads."""
+        raise NotImplementedError
+
+    def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+        booster = self.calling_booster()
+        training = self._trainings.get(dataset, self.fields(dataset), lambda targets: _Training(self.loss, targets))
+        if booster is not None and booster is not training.booster():
+            training.threads = self.begin(booster, dataset)
+            training.booster, training.calls = weakref.ref(booster), 0
+            if isinstance(training.gradients, PositionBias):
+                training.gradients.restart()
+        if np.shape(scores) != (training.rows,):
+            raise ValueError(f"Expected one score for each of {training.rows} rows, got shape {np.shape(scores)}.")
+        scores = np.require(scores, np.float64, "CW")
+        training.calls += 1
+        if training.calls == 3 and booster is not None and scores.min() == scores.max():
+            warnings.warn(f"The first trees made no split. Lower {self.split_limits}, or add data.", stacklevel=2)
+        # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
+        sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
+        result = training.gradients(scores, zlib.crc32(sample, training.salt), training.threads)
+        if isinstance(training.gradients, PositionBias):
+            self.position_bias = training.gradients.curve()
+        return result
+
+
+class MetricCallback:
+    """A metric as a host's callback. Log loss and calibration error read sigmoid(score)."""
+
+    def __init__(self, metric: Metric) -> None:
+        self.metric, self.maximize = metric, metric.maximize
+        self._scorers: _PerDataset[Scorer] = _PerDataset()
+
+    def value(self, scores: np.ndarray, dataset: Any, fields: Fields, threads: int | None) -> float:
+        scorer = self._scorers.get(dataset, fields, self.metric.bind)
+        scores = as_numbers(scores, "scores", len(fields["labels"])).astype(np.float64, copy=False)
+        return scorer.mean(scorer.per_query(expit(scores) if self.metric.takes_probabilities else scores, threads))

@@ -1,0 +1,133 @@
+"""gbrank's losses and metrics in `lgb.train`, `lgb.cv` and `LGBMRanker`."""
+
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import as_numbers
+from gbrank.core.targets import offsets_of
+from gbrank.data.folds import row_folds
+from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, attached, caller_variable
+from gbrank.losses import Loss
+from gbrank.metrics import as_metric
+
+_THREAD_SETTINGS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
+
+
+def _fields(dataset: Any) -> Fields:
+    own = {"labels": dataset.get_label(), "group": dataset.get_group(), "row_weights": dataset.get_weight()}
+    return own | _side_data(dataset)
+
+
+def _side_data(dataset: Any) -> Fields:
+    """A fold of `lgb.cv` has none of its own, but knows its rows in the full dataset."""
+    if attached(dataset) or dataset.used_indices is None or dataset.reference is None:
+        return attached(dataset)
+    whole, (cut_from, side) = _side_data(dataset.reference), getattr(dataset, "_gbrank_cut", (None, {}))
+    if whole is not cut_from:
+        for name, values in whole.items():
+            as_numbers(values, name, dataset.reference.num_data())
+        side = {name: values[dataset.used_indices] for name, values in whole.items()}
+        dataset._gbrank_cut = whole, side
+    return side
+
+
+def _threads(booster: Any) -> int | None:
+    settings = {} if booster is None else booster.params
+    return next((int(settings[name]) for name in _THREAD_SETTINGS if settings.get(name) is not None), None)
+
+
+def refuse_query_bagging(params: dict[str, Any]) -> None:
+    if str(params.get("bagging_by_query")).lower() in ("true", "1", "+"):
+        raise ValueError(
+            "LightGBM draws no bag for a custom objective under bagging_by_query, and learns little or nothing. "
+            "Leave it out: bagging_fraction alone samples rows."
+        )
+
+
+def _refuse_split_queries(fold: Any) -> None:
+    if fold.used_indices is not None and caller_variable("lightgbm.engine", "cv", "train_set") is not None:
+        sizes = np.asarray(fold.reference.get_group())
+        kept = np.bincount(np.repeat(np.arange(len(sizes)), sizes)[fold.used_indices], minlength=len(sizes))
+        if ((kept > 0) & (kept < sizes)).any():
+            raise ValueError("lgb.cv has split queries between folds. Pass folds=gbrank.lightgbm_folds(train_set).")
+
+
+class LightGBMObjective(Objective):
+    split_limits = "min_data_in_leaf or min_sum_hessian_in_leaf"
+
+    def fields(self, dataset: Any) -> Fields:
+        return _fields(dataset)
+
+    def calling_booster(self) -> Any:
+        return caller_variable("lightgbm.basic", "update", "self")
+
+    def begin(self, booster: Any, dataset: Any) -> int | None:
+        refuse_query_bagging(booster.params)
+        _refuse_split_queries(dataset)
+        whole = dataset if dataset.used_indices is None else dataset.reference
+        if whole.get_position() is not None and not _side_data(dataset).keys() & {"position", "propensity"}:
+            warnings.warn("The Dataset's positions are not used. Call gbrank.attach(dataset, position=...).", stacklevel=2)
+        return _threads(booster)
+
+
+class LightGBMMetric(MetricCallback):
+    def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
+        threads = _threads(caller_variable("lightgbm.basic", "__inner_eval", "self"))
+        return str(self.metric), self.value(scores, dataset, _fields(dataset), threads), self.maximize
+
+
+class _Arrays:
+    """What LGBMRanker passes in place of a Dataset."""
+
+    used_indices = None
+
+    def __init__(self) -> None:
+        self.fields: Fields = {}
+
+    def get_position(self) -> None:
+        return None
+
+
+class LGBMRankerObjective(LightGBMObjective):
+    """LGBMRanker counts the parameters of its objective to decide what to pass."""
+
+    def __init__(self, loss: Loss | str) -> None:
+        super().__init__(loss)
+        self._by_thread: dict[int, _Arrays] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Loss]]:
+        return type(self), (self.loss,)
+
+    def fields(self, dataset: Any) -> Fields:
+        return dataset.fields
+
+    def __call__(self, labels: Any, scores: Any, weight: Any, group: Any) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+        arrays = self._by_thread.setdefault(threading.get_ident(), _Arrays())
+        arrays.fields = {"labels": labels, "group": group, "row_weights": weight}
+        return super().__call__(scores, arrays)
+
+
+def lightgbm_objective(loss: Loss | str) -> LightGBMObjective:
+    """The value for `params["objective"]`. Each row's gradient and Hessian are multiplied by the row's weight."""
+    return LightGBMObjective(loss)
+
+
+def lgbm_ranker_objective(loss: Loss | str) -> LGBMRankerObjective:
+    """The value for `LGBMRanker(objective=...)`."""
+    return LGBMRankerObjective(loss)
+
+
+def lightgbm_metric(metric: str = "ndcg@10", **options: Any) -> LightGBMMetric:
+    """The value for `feval`. The options are `gain`, `empty` and `max_label`, as in `evaluate`."""
+    return LightGBMMetric(as_metric(metric, **options))
+
+
+def lightgbm_folds(dataset: Any, n_folds: int = 5, *, split_by: Any = None, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The value for `lgb.cv(folds=...)`: whole queries, and those that share a `split_by` key kept together."""
+    if dataset.group is None:  # Only then, as building the Dataset early would fix its settings.
+        dataset.construct()
+    group = dataset.get_group()
+    return row_folds(offsets_of(group, int(np.sum(group if group is not None else 1))), n_folds, split_by, seed)

@@ -1,0 +1,168 @@
+"""The query driver: every loss is a function of one query, which this loop runs over a dataset."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbrank.core.checks import require
+from gbrank.core.jit import Compiled, driver, jit
+from gbrank.core.lanes import LANES, floats, total
+from gbrank.core.memory import Pointer, at, load_until, store_until, take_ticket
+from gbrank.core.noise import scramble
+from gbrank.core.targets import Targets
+from gbrank.core.threads import column_stride, run_shared, scratch
+
+Gradients = Callable[[np.ndarray, int, int | None], tuple[np.ndarray, np.ndarray]]
+"""(float64 scores, round, threads) -> gradient and Hessian, for one dataset."""
+
+NO_VALUES = np.empty(0, np.float32)
+
+
+def as_floats(values: np.ndarray | None) -> np.ndarray:
+    """The one array type that kernels are compiled for. None becomes an empty array."""
+    return NO_VALUES if values is None else values.astype(np.float32, copy=False)
+
+
+class Kernel(NamedTuple):
+    """A loss made ready for one dataset."""
+
+    entry: Compiled  # (params, batch, counter, work), which calls `over_queries`.
+    params: Any
+    columns: int = 0  # Scratch columns that a query needs,
+    column_rows: int = 0  # and the floats in each.
+    useful: np.ndarray | None = None  # Other queries get zeros and never reach the kernel.
+    seed: int = 0
+
+
+class Batch(NamedTuple):
+    scores: np.ndarray
+    grad: np.ndarray
+    hess: np.ndarray
+    offsets: np.ndarray
+    chunks: np.ndarray
+    schedule: np.ndarray
+    weights: np.ndarray
+    hessian_floor: float
+    stride: int
+    seed: int
+    round: int
+
+
+class Query(NamedTuple):
+    """One query's rows. A kernel must write all `n` entries of `grad` and `hess`."""
+
+    start: int
+    n: int
+    scores: Pointer
+    grad: Pointer
+    hess: Pointer
+    work: Pointer
+    stride: int
+    seed: int
+
+
+@jit
+def column(query: Query, index: int) -> Pointer:
+    return at(query.work, index * query.stride)
+
+
+@driver
+def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    """Run `kernel(params, query)` on chunks of queries until none is left. False if a number was not finite."""
+    while True:
+        chunk = take_ticket(counter)
+        if chunk >= len(batch.chunks) - 1:
+            return True
+        first, last = batch.chunks[chunk], batch.chunks[chunk + 1]
+        if not _all_finite(batch.scores, batch.offsets[first], batch.offsets[last]):
+            return False
+        for slot in range(first, last):
+            query = _open(batch, work, batch.schedule[slot])
+            if query.n:
+                kernel(params, query)
+        if not _finish(batch, batch.offsets[first], batch.offsets[last]):
+            return False
+
+
+@jit
+def _all_finite(scores: np.ndarray, start: int, stop: int) -> bool:
+    poison = floats(0.0)
+    for row in range(start, stop, LANES):
+        poison += floats(load_until(scores, row, stop, 0.0)) * 0.0
+    return total(poison) == 0
+
+
+@jit
+def _open(batch: Batch, work: np.ndarray, scheduled: int) -> Query:
+    index = max(scheduled, ~scheduled)
+    start, stop = batch.offsets[index], batch.offsets[index + 1]
+    if scheduled < 0:
+        for row in range(start, stop, LANES):
+            store_until(batch.grad, row, stop, 0.0)
+            store_until(batch.hess, row, stop, 0.0)
+        stop = start
+    seed = scramble(scramble(batch.seed, batch.round), index)
+    scores, grad, hess = at(batch.scores, start), at(batch.grad, start), at(batch.hess, start)
+    return Query(start, stop - start, scores, grad, hess, at(work, 0), batch.stride, seed)
+
+
+@jit
+def _finish(batch: Batch, start: int, stop: int) -> bool:
+    poison = floats(0.0)
+    for row in range(start, stop, LANES):
+        grad, hess = load_until(batch.grad, row, stop, 0.0), load_until(batch.hess, row, stop, 0.0)
+        poison += (grad + np.sqrt(hess)) * 0.0  # The root also catches a negative Hessian.
+        hess = np.maximum(hess, abs(grad) * batch.hessian_floor)
+        if len(batch.weights):
+            weight = load_until(batch.weights, row, stop, 0.0)
+            grad, hess = grad * weight, hess * weight
+            poison += (grad + hess) * 0.0
+            store_until(batch.grad, row, stop, grad)
+        store_until(batch.hess, row, stop, hess)
+    return total(poison) == 0
+
+
+def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradients:
+    rows, stride = len(targets.labels), column_stride(kernel.column_rows)
+    shared = targets.offsets, targets.chunks, _schedule(targets, kernel.useful), _weights(targets), hessian_floor
+
+    def gradients(scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+        grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
+        batch = Batch(scores, grad, hess, *shared, stride, kernel.seed, round)
+
+        def task(counter: np.ndarray) -> bool:
+            return kernel.entry(kernel.params, batch, counter, scratch(kernel.columns * stride))
+
+        if not all(run_shared(task, rows, threads)):
+            _explain_failure(scores, grad, hess)
+        return grad, hess
+
+    return gradients
+
+
+def _schedule(targets: Targets, useful: np.ndarray | None) -> np.ndarray:
+    """Each chunk's queries by size, so that the processor can predict loop lengths; ~index marks one to skip."""
+    chunk = np.repeat(np.arange(len(targets.chunks) - 1), np.diff(targets.chunks))
+    if useful is None:
+        return np.lexsort((targets.sizes, chunk))
+    order = np.lexsort((targets.sizes * useful, chunk))
+    return np.where(useful[order], order, ~order)
+
+
+def _weights(targets: Targets) -> np.ndarray:
+    factors = [] if targets.row_weights is None else [targets.row_weights]
+    if targets.query_weights is not None:
+        factors.append(targets.per_row(targets.query_weights))
+    return np.prod(factors, axis=0).astype(np.float32) if factors else NO_VALUES
+
+
+def _explain_failure(scores: np.ndarray, grad: np.ndarray, hess: np.ndarray) -> None:
+    require(np.abs(scores) <= np.finfo(np.float32).max, scores, "scores", "finite in float32")
+    # Chunks are taken in order and finished whole, so the first bad row was written, though later ones may not be.
+    good = np.isfinite(grad) & np.isfinite(hess) & (hess >= 0)
+    row = int(np.argmin(good))
+    raise ValueError(
+        f"The loss gave gradient {grad[row]} and Hessian {hess[row]} at row {row}. "
+        "Both must be finite in float32, and the Hessian 0 or more."
+    )

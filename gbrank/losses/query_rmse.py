@@ -1,0 +1,44 @@
+"""Squared error after removing each query's mean error, as CatBoost's QueryRMSE.
+
+    L = sum of (e_i - mean(e))^2 / 2,  e = s - y
+
+The Hessian is 1, a bound on the exact 1 - 1/n.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbrank.core.jit import entry, jit
+from gbrank.core.lanes import LANES, doubles, floats, total
+from gbrank.core.memory import at, load_until, store_until
+from gbrank.core.targets import Targets
+from gbrank.losses.base import Loss, register
+from gbrank.losses.queries import Batch, Kernel, Query, as_floats, over_queries
+
+
+@jit
+def _query(centred_labels: np.ndarray, query: Query) -> None:
+    sums = doubles(0.0)
+    for row in range(0, query.n, LANES):
+        sums += load_until(query.scores, row, query.n, 0.0)
+    mean = total(sums) / query.n
+    for row in range(0, query.n, LANES):
+        label = load_until(at(centred_labels, query.start), row, query.n, 0.0)
+        store_until(query.grad, row, query.n, floats(load_until(query.scores, row, query.n, 0.0) - mean) - label)
+        store_until(query.hess, row, query.n, 1.0)
+
+
+@entry
+def _queries(centred_labels: np.ndarray, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    return over_queries(_query, centred_labels, batch, counter, work)
+
+
+@register("queryrmse")
+@dataclass(frozen=True)
+class QueryRMSE(Loss):
+    """Regression on the labels, with a free offset for each query."""
+
+    def kernel(self, targets: Targets) -> Kernel:
+        labels = targets.debiased(targets.labels.astype(np.float64))
+        return Kernel(_queries, as_floats(labels - targets.per_row(targets.per_query(np.add, labels) / targets.sizes)))

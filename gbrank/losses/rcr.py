@@ -1,0 +1,63 @@
+"""The listwise part of regression-compatible ranking (Bai et al., 2023), mixed with BCE.
+
+    L = (1 - alpha) BCE + alpha * (-sum of y_i log(q_i)) / sum(y),  q_i = p_i / sum(p),  p = sigmoid(s)
+
+p = E[y] suits both parts, so scores stay probabilities. The listwise Hessian keeps only its positive term.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gbrank.core.checks import check_positive
+from gbrank.core.jit import entry, jit
+from gbrank.core.lanes import LANES, counting, floats, total
+from gbrank.core.memory import at, load_until, store_until
+from gbrank.core.targets import Targets
+from gbrank.losses.base import register
+from gbrank.losses.bce import BCE, chances, probability_labels
+from gbrank.losses.queries import Batch, Kernel, Query, over_queries
+
+
+class RCRParams(NamedTuple):
+    labels: np.ndarray
+    alpha: float
+
+
+@jit
+def _query(params: RCRParams, query: Query) -> None:
+    labels, p_sums, label_sums = at(params.labels, query.start), floats(0.0), floats(0.0)
+    for row in range(0, query.n, LANES):
+        p_sums += np.where(counting(row) < query.n, chances(query, row)[0], 0.0)
+        label_sums += load_until(labels, row, query.n, 0.0)
+    p_sum, label_sum = total(p_sums), total(label_sums)
+    listwise, per_label = (params.alpha, 1.0 / label_sum) if label_sum > 0 else (0.0, 0.0)
+    for row in range(0, query.n, LANES):
+        p, not_p = chances(query, row)
+        label, share = load_until(labels, row, query.n, 0.0), p / p_sum
+        grad = (p - label) * (1 - params.alpha) + not_p * (share - label * per_label) * listwise
+        hess = p * not_p * (1 - params.alpha) + not_p * not_p * share * (1.0 - share) * listwise
+        store_until(query.grad, row, query.n, grad)
+        store_until(query.hess, row, query.n, hess)
+
+
+@entry
+def _queries(params: RCRParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    return over_queries(_query, params, batch, counter, work)
+
+
+@register("rcr")
+@dataclass(frozen=True)
+class RCR(BCE):
+    """A ranking loss whose sigmoid(score) is still a probability. `alpha` is the listwise share."""
+
+    side_data = ()
+
+    alpha: float = 0.9
+
+    def __post_init__(self) -> None:
+        check_positive("alpha", self.alpha, 0.999)
+
+    def kernel(self, targets: Targets) -> Kernel:
+        return Kernel(_queries, RCRParams(probability_labels(targets, self), float(self.alpha)))

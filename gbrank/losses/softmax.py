@@ -1,0 +1,68 @@
+"""Cross-entropy over a query's rows.
+
+    L = -sum of y_i log(p_i),  p = softmax(s - log q)
+
+q is each row's sampling probability (the LogQ correction), or 1 for a slate that was shown. Labels are not
+normalised, so a query weighs the sum of its labels. The Hessian is the exact diagonal.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gbrank.core.gains import gains_of
+from gbrank.core.jit import entry, jit
+from gbrank.core.lane_math import exp
+from gbrank.core.lanes import LANES, Vector, counting, doubles, floats, largest, total
+from gbrank.core.memory import at, load, load_until, store, store_until
+from gbrank.core.targets import Targets
+from gbrank.losses.base import Loss, register
+from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, as_floats, over_queries
+
+
+class SoftmaxParams(NamedTuple):
+    labels: np.ndarray
+    log_q: np.ndarray
+
+
+@jit
+def _logits(params: SoftmaxParams, query: Query, row: int) -> Vector:
+    scores = load_until(query.scores, row, query.n, -np.inf)
+    return scores - load_until(at(params.log_q, query.start), row, query.n, 0.0) if len(params.log_q) else scores
+
+
+@jit
+def _query(params: SoftmaxParams, query: Query) -> None:
+    labels, highest = at(params.labels, query.start), doubles(-np.inf)
+    for row in range(0, query.n, LANES):
+        highest = np.maximum(highest, _logits(params, query, row))
+    top, exp_sums, label_sums = largest(highest), floats(0.0), floats(0.0)
+    for row in range(0, query.n, LANES):
+        exps = np.where(counting(row) < query.n, exp(floats(_logits(params, query, row) - top)), 0.0)
+        store(query.work, row, exps)
+        exp_sums, label_sums = exp_sums + exps, label_sums + load_until(labels, row, query.n, 0.0)
+    exp_sum, label_sum = total(exp_sums), total(label_sums)
+    for row in range(0, query.n, LANES):
+        share = load(query.work, row) / exp_sum
+        store_until(query.grad, row, query.n, share * label_sum - load_until(labels, row, query.n, 0.0))
+        store_until(query.hess, row, query.n, share * (1.0 - share) * label_sum)
+
+
+@entry
+def _queries(params: SoftmaxParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    return over_queries(_query, params, batch, counter, work)
+
+
+@register("softmax")
+@dataclass(frozen=True)
+class Softmax(Loss):
+    """The listwise loss for "which of these did the user pick?"."""
+
+    side_data = ("propensity", "sampling_probability")
+
+    def kernel(self, targets: Targets) -> Kernel:
+        labels = as_floats(targets.debiased(gains_of(targets.labels, "linear")))
+        log_q = NO_VALUES if targets.sampling_probability is None else as_floats(np.log(targets.sampling_probability))
+        useful = targets.per_query(np.maximum, labels) > 0
+        return Kernel(_queries, SoftmaxParams(labels, log_q), 1, targets.longest, useful)

@@ -1,0 +1,61 @@
+"""A weighted sum of losses, written `YetiRank() + 0.1 * QueryRMSE()`."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import check_positive
+from gbrank.core.targets import Targets
+from gbrank.losses.base import Loss, as_loss, register
+from gbrank.losses.queries import Gradients
+
+
+@register("sum")
+@dataclass(frozen=True)
+class WeightedSum(Loss):
+    """`terms` holds (weight, loss) pairs. Every term must be able to use the side data that the sum is given."""
+
+    terms: Any
+
+    def __post_init__(self) -> None:
+        terms: list[tuple[float, Loss]] = []
+        for term in self.terms:
+            if not isinstance(term, tuple | list) or len(term) != 2:
+                raise ValueError(f"Each term must be a [weight, loss] pair, got {term!r}.")
+            weight, loss = term[0], as_loss(term[1])
+            check_positive("A term's weight", weight)
+            inner = loss.terms if isinstance(loss, WeightedSum) else [(1.0, loss)]
+            terms += [(float(weight) * inner_weight, part) for inner_weight, part in inner]
+        if not terms:
+            raise ValueError("A sum needs at least one term.")
+        object.__setattr__(self, "terms", tuple(terms))
+
+    @property
+    def calibrated(self) -> bool:
+        return all(loss.calibrated for _, loss in self.terms)
+
+    @property
+    def compares_rows(self) -> bool:
+        return all(loss.compares_rows for _, loss in self.terms)
+
+    def bind(self, targets: Targets, hessian_floor: float = 0.0) -> Gradients:
+        parts = [loss.bind(_scaled(targets, weight), hessian_floor) for weight, loss in self.terms]
+
+        def gradients(scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+            grad, hess = parts[0](scores, round, threads)
+            for part in parts[1:]:
+                part_grad, part_hess = part(scores, round, threads)
+                grad += part_grad
+                hess += part_hess
+            return grad, hess
+
+        return gradients
+
+
+def _scaled(targets: Targets, weight: float) -> Targets:
+    if weight == 1:
+        return targets
+    given = np.ones(len(targets.sizes)) if targets.query_weights is None else targets.query_weights
+    return dataclasses.replace(targets, query_weights=weight * given)

@@ -1,0 +1,173 @@
+"""YetiRank (Gulin, Kuralenok and Pavlov, 2011): BPR on the pairs that are neighbours in noisy rankings.
+
+In every round, add noise to the scores, sort, and credit the pair at ranks R and R + 1 with discount(R) * c(a, b),
+where a > b are its labels. A pair's weight is its mean credit over the permutations. The pair term itself is taken at
+the scores without noise.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gbrank.core.checks import check_choice, check_count, check_positive
+from gbrank.core.gains import GAINS, Gain, discounts_of, parse_metric
+from gbrank.core.jit import entry, jit
+from gbrank.core.lanes import LANES, counting, floats, ints
+from gbrank.core.memory import add_pairs, as_doubles, as_ints, at, gather, load, load_pairs, load_until, store, store_until
+from gbrank.core.noise import GAUSSIAN, LOGISTIC, NO_NOISE, seed_lanes
+from gbrank.core.targets import Targets
+from gbrank.losses.base import Loss, register
+from gbrank.losses.confusion import as_confusion, signed_certainty
+from gbrank.losses.noisy_rankings import NOISY_COLUMNS, Sampler, draw_exact, draw_packed, packing_of, sampler
+from gbrank.losses.pairs import logistic_term, weighted
+from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, column, over_queries
+from gbrank.losses.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
+
+_NOISES = {"logistic": LOGISTIC, "gaussian": GAUSSIAN, None: NO_NOISE}
+_NEGLIGIBLE_WITH_NOISE, _NEGLIGIBLE = 1e-3, 1e-9  # The share of geometric credit that the ranks left out would earn.
+
+# Scratch columns. Sums and scores take two each. Drawing rankings borrows the columns from SCORES on.
+SUMS, ROWS, SCORES, RANKED_GAINS, UPPER, LOWER, SLOPES, CURVATURES = 0, 2, 3, 5, 6, 7, 8, 9
+
+
+class YetiRankParams(NamedTuple):
+    sampler: Sampler
+    swaps: Swaps
+    permutations: int
+    neighbors: int
+    certainty: np.ndarray  # c(a, b) at [a * grades + b], negative where b > a.
+    grades: int
+    bound_hessian: bool
+
+
+@jit
+def _query(params: YetiRankParams, query: Query) -> None:
+    sums, rows, spare = column(query, SUMS), as_ints(column(query, ROWS)), column(query, SCORES)
+    for entry_index in range(0, 2 * query.n, LANES):
+        store(sums, entry_index, 0.0)
+    packing, state = packing_of(params.sampler, query), seed_lanes(query.seed)
+    left = params.permutations
+    while left > 0:
+        if packing.factor:
+            lists = min(left, LANES)
+            state = draw_packed(params.sampler, query, packing, state, lists, rows, spare)
+        else:
+            lists = 1
+            state = draw_exact(params.sampler, query, state, rows, spare)
+        _credit(params, query, min(params.sampler.depth, query.n), lists)
+        left -= lists
+    share = floats(1.0 / params.permutations)
+    for row in range(0, query.n, LANES):
+        grad, hess = load_pairs(sums, row)
+        store_until(query.grad, row, query.n, grad * share)
+        store_until(query.hess, row, query.n, hess * share)
+
+
+@jit
+def _credit(params: YetiRankParams, query: Query, ranks: int, lists: int) -> None:
+    """Add the pairs of `lists` interleaved rankings to the rows' sums."""
+    rows, scores, gains = as_ints(column(query, ROWS)), as_doubles(column(query, SCORES)), column(query, RANKED_GAINS)
+    slopes, curvatures, count = column(query, SLOPES), column(query, CURVATURES), ranks * lists
+    store(rows, count, 0)
+    for a in range(0, count, LANES):
+        store(scores, a, gather(query.scores, rows, a))
+        store(gains, a, gather(at(params.swaps.gains, query.start), rows, a))
+    upper, lower = swap_terms(params.swaps, gains, ranks, lists, column(query, UPPER), column(query, LOWER))
+    apart = lists
+    for _ in range(min(params.neighbors, ranks - 1)):
+        for b in range(apart, count, LANES):
+            a, inside = b - apart, counting(b) < count
+            weight = swap_change(params.swaps.kind, load(gains, a), load(gains, b), load(upper, a), load(lower, b))
+            if params.grades:
+                store(as_ints(slopes), b, np.where(inside, ints(load(gains, a) * params.grades + load(gains, b)), 0))
+                weight = gather(at(params.certainty, 0), as_ints(slopes), b) * load(upper, a)
+            gap = floats(load(scores, a) - load(scores, b))
+            slope, curvature = logistic_term(np.where(weight > 0.0, gap, -gap))
+            slope, curvature = weighted(weight, slope, floats(0.25) if params.bound_hessian else curvature, inside)
+            store(slopes, b, slope)
+            store(curvatures, b, curvature)
+        for a in range(0, count, LANES):  # A row's pair below it and its pair above it, in one visit.
+            has_above = (counting(a) >= apart) & (counting(a) < count)
+            grad = load_until(slopes, a + apart, count, 0.0) - np.where(has_above, load(slopes, a), 0.0)
+            hess = load_until(curvatures, a + apart, count, 0.0) + np.where(has_above, load(curvatures, a), 0.0)
+            add_pairs(column(query, SUMS), rows, a, grad, hess)
+        apart += lists
+
+
+@entry
+def _queries(params: YetiRankParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    return over_queries(_query, params, batch, counter, work)
+
+
+@register("yetirank")
+@dataclass(frozen=True)
+class YetiRank(Loss):
+    """The defaults are CatBoost's. `discount="reciprocal"` with a `confusion` matrix is the paper's form.
+
+    - `discount`: "geometric" is 0.15 * decay^(R - 1), and "reciprocal" is 1 / R.
+    - `confusion[a][u]`: the chance that a row labelled a has true grade u. Without it, c(a, b) = a - b.
+    - `hessian`: "exact" is the diagonal; "bound" is its upper bound, a quarter of the row's pair weights.
+    - `metric`: credit a pair with this metric's change under a swap, in place of discount and c. `gain` and
+      `max_label` are the metric's.
+    - `neighbors`: credit pairs up to this many ranks apart; None is all.
+    """
+
+    permutations: int = 10
+    noise: Literal["logistic", "gaussian"] | None = "logistic"
+    noise_scale: float = 1.0
+    discount: Literal["geometric", "reciprocal"] = "geometric"
+    decay: float = 0.85
+    confusion: Any = None
+    hessian: Literal["exact", "bound"] = "exact"
+    metric: str | None = None
+    neighbors: int | None = 1
+    gain: Gain = "exponential"
+    max_label: float = 4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("permutations", self.permutations)
+        check_choice("noise", self.noise, _NOISES)
+        check_positive("noise_scale", self.noise_scale, 1e6)
+        check_choice("discount", self.discount, ("geometric", "reciprocal"))
+        check_positive("decay", self.decay, 1)
+        check_choice("hessian", self.hessian, ("exact", "bound"))
+        check_choice("gain", self.gain, GAINS)
+        check_positive("max_label", self.max_label, 100)
+        check_count("seed", self.seed, 0, 2**63 - 1)
+        if self.neighbors is not None:
+            check_count("neighbors", self.neighbors)
+        if self.confusion is not None:
+            object.__setattr__(self, "confusion", as_confusion(self.confusion))
+        if self.metric is not None:
+            parse_metric(self.metric, SWAP_METRICS)
+            if self.confusion is not None or (self.discount, self.decay) != (YetiRank.discount, YetiRank.decay):
+                raise ValueError(f"metric={self.metric!r} sets the credits, so leave out confusion, discount and decay.")
+
+    def kernel(self, targets: Targets) -> Kernel:
+        swaps, neighbors = self._swaps(targets), min(self.neighbors or targets.longest, targets.longest)
+        depth = min(int(np.count_nonzero(swaps.discounts)) + int(neighbors), targets.longest)
+        draws, key_floats = sampler(_NOISES[self.noise], float(self.noise_scale), depth)
+        certainty = NO_VALUES if self.confusion is None else signed_certainty(self.confusion, targets).ravel()
+        permutations = int(self.permutations) if self.noise else 1
+        grades = len(self.confusion or ())
+        params = YetiRankParams(draws, swaps, permutations, int(neighbors), certainty, grades, self.hessian == "bound")
+        column_rows = max(targets.longest, key_floats)
+        return Kernel(_queries, params, SCORES + NOISY_COLUMNS, column_rows, targets.varies(swaps.gains), int(self.seed))
+
+    def _swaps(self, targets: Targets) -> Swaps:
+        if self.metric is not None:
+            return metric_swaps(targets, self.metric, self.gain, self.max_label)
+        if self.discount == "reciprocal":
+            discounts = discounts_of(targets.longest, logarithmic=False)
+        else:
+            negligible = _NEGLIGIBLE_WITH_NOISE if self.noise else _NEGLIGIBLE
+            ranks = math.ceil(math.log(negligible, self.decay)) if self.decay < 1 else targets.longest
+            discounts = np.zeros(targets.longest)
+            discounts[:ranks] = 0.15 * float(self.decay) ** np.arange(min(ranks, targets.longest))
+        gains = targets.debiased(targets.labels)
+        if self.confusion is None and gains.dtype != np.float32:  # Only gaps matter, and float32 keeps them best near 0.
+            gains = gains - targets.per_row(targets.per_query(np.minimum, gains))
+        return swaps_of(BY_RANK, gains, discounts)

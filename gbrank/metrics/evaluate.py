@@ -1,0 +1,83 @@
+"""The one evaluator."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import as_numbers, require
+from gbrank.core.gains import Gain
+from gbrank.core.query_ids import Grouping, as_ids
+from gbrank.core.targets import Targets
+from gbrank.metrics.base import Empty, as_metric
+
+
+class Evaluation(dict[str, float]):
+    """Each metric's mean, by name.
+
+    `per_query[name]` and `weights[name]` follow `qid`. A query that is left out has the value NaN, and
+    `skipped[name]` counts them.
+    """
+
+    def __init__(self, qid: np.ndarray) -> None:
+        super().__init__()
+        self.qid = qid
+        self.per_query: dict[str, np.ndarray] = {}
+        self.weights: dict[str, np.ndarray] = {}
+        self.skipped: dict[str, int] = {}
+
+
+def evaluate(
+    scores: Any,
+    labels: Any,
+    qid: Any = None,
+    metrics: str | Iterable[str] = ("ndcg@10",),
+    *,
+    group: Any = None,
+    query_weights: Any = None,
+    propensity: Any = None,
+    missed: tuple[Any, Any] | None = None,
+    gain: Gain = "exponential",
+    empty: Empty = "skip",
+    max_label: float = 4,
+) -> Evaluation:
+    """Score rankings. Rows may come in any order, and tied scores are averaged over their orders.
+
+    - `query_weights`: a mapping from id to weight, or a weight for each query in the order of their first rows.
+    - `propensity`: each row's chance of being examined, to debias clicks.
+    - `missed`: (labels, qid) of judged rows that retrieval did not return.
+    - `empty`: what a query with no relevant row scores: "skip", "zero" or "one".
+    """
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    chosen = {name: as_metric(name, gain, empty, max_label) for name in names}
+    labels = as_numbers(labels, "labels")
+    require(labels >= 0, labels, "labels", "0 or more")
+    scores = as_numbers(scores, "scores", len(labels)).astype(np.float64, copy=False)
+    grouping = everything = Grouping.given(qid, group, len(labels))
+    targets = grouping.targets(labels, query_weights if missed is None else None, propensity=propensity)
+    judged = None
+    if missed is not None:
+        if propensity is not None or any(metric.takes_probabilities for metric in chosen.values()):
+            raise ValueError("missed= is for ranking metrics on judged labels: leave out propensity=, logloss and ece.")
+        everything, judged = _with_missed(grouping, targets, missed, query_weights)
+    result, grouped_scores = Evaluation(everything.ids), grouping.grouped(scores)
+    for name, metric in chosen.items():
+        if metric.takes_probabilities:
+            require((scores >= 0) & (scores <= 1), scores, "scores", f"probabilities for {name}, as from predict_proba")
+        scorer = metric.bind(targets, judged)
+        values = result.per_query[name] = scorer.per_query(grouped_scores, None)
+        result[name], result.weights[name] = scorer.mean(values), scorer.weights
+        result.skipped[name] = int(np.isnan(values).sum())
+    return result
+
+
+def _with_missed(
+    grouping: Grouping, targets: Targets, missed: tuple[Any, Any], query_weights: Mapping[Any, float] | Any
+) -> tuple[Grouping, Targets]:
+    labels = as_numbers(missed[0], "the missed labels")
+    require(labels >= 0, labels, "the missed labels", "0 or more")
+    ids = as_ids(missed[1], len(labels), "the missed qid").astype(object) if len(labels) else []
+    if len(labels) and isinstance(ids[0], str) != isinstance(grouping.ids[0], str):
+        raise ValueError(f"The missed qid {ids[0]!r} and the qid {grouping.ids[0]!r} must both be text, or neither.")
+    everything = Grouping.of(np.concatenate([targets.per_row(grouping.ids.astype(object)), ids]))
+    return everything, everything.targets(np.concatenate([targets.labels, labels]), query_weights)
