@@ -37,3 +37,8 @@ class PositionBias:
 
     def curve(self) -> dict[int, float]:
         return dict(zip(self.positions.tolist(), (self.offsets - self.offsets[0]).tolist(), strict=True))
+
+
+def propensities_from(offsets: dict[int, float], position: np.ndarray) -> np.ndarray:
+    """Each row's exp(offset), at most 1. A position that was never seen takes a value between its neighbours'."""
+    return np.exp(np.interp(position, list(offsets), list(offsets.values())).clip(-30, 0))

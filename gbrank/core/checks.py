@@ -34,20 +34,6 @@ def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "r
     return array
 
 
-def as_weights(values: Any, name: str, length: int, unit: str) -> np.ndarray:
-    weights = as_numbers(values, name, length, unit)
-    require(weights >= 0, weights, name, "0 or more", unit)
-    if not weights.any():
-        raise ValueError(f"{name} are all 0.")
-    return weights
-
-
-def as_probabilities(values: Any, name: str, length: int | None) -> np.ndarray:
-    probabilities = as_numbers(values, name, length)
-    require((probabilities > 0) & (probabilities <= 1), probabilities, name, "above 0 and at most 1")
-    return probabilities
-
-
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
         raise ValueError(f"Unknown {name} {value!r}.{suggestion(value, choices)}")

@@ -48,4 +48,6 @@ def user_entry(function: Compiled) -> Compiled:
 def _source_digest() -> str:
     package = Path(__file__).parent.parent
     sources = (path.read_bytes() for path in sorted(package.glob("*/*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"core.jit" in source or b"numba" in source)).hexdigest()[:12]
+    return hashlib.sha256(
+        b"".join(source for source in sources if b"core.jit" in source or b"numba" in source)
+    ).hexdigest()[:12]

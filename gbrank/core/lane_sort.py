@@ -69,14 +69,18 @@ def _in_registers(context: Any, builder: Any, kind: Any, keys: Any, blocks: Any,
 @intrinsic
 def _sort_block(_: Any, keys: Any, block: Any) -> Any:
     return types.none(keys, types.intp), (
-        lambda context, builder, _, args: _in_registers(context, builder, keys, args[0], args[1:], _sort_steps(0, BLOCK))
+        lambda context, builder, _, args: _in_registers(
+            context, builder, keys, args[0], args[1:], _sort_steps(0, BLOCK)
+        )
     )
 
 
 @intrinsic
 def _exchange_blocks(_: Any, keys: Any, upper: Any, lower: Any) -> Any:
     return types.none(keys, types.intp, types.intp), (
-        lambda context, builder, _, args: _in_registers(context, builder, keys, args[0], args[1:], _merge_steps(0, 2 * BLOCK))
+        lambda context, builder, _, args: _in_registers(
+            context, builder, keys, args[0], args[1:], _merge_steps(0, 2 * BLOCK)
+        )
     )
 
 

@@ -32,7 +32,9 @@ def _reading_as(dtype: Any) -> Any:
     @intrinsic
     def cast(_: Any, pointer: Any) -> Any:
         target = types.CPointer(dtype)
-        return target(pointer), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(target))
+        return target(pointer), lambda context, builder, _, args: builder.bitcast(
+            args[0], context.get_value_type(target)
+        )
 
     return cast
 
@@ -59,7 +61,9 @@ def store(_: Any, memory: Any, index: Any, values: Any) -> Any:
 
 
 def _below(builder: Any, index: Any, stop: Any) -> Any:
-    return builder.icmp_signed("<", count_from(builder, INT32(0)), repeat(builder, builder.trunc(builder.sub(stop, index), INT32)))
+    return builder.icmp_signed(
+        "<", count_from(builder, INT32(0)), repeat(builder, builder.trunc(builder.sub(stop, index), INT32))
+    )
 
 
 @intrinsic

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_numbers, as_weights, require
-from gbrank.core.targets import Targets, checked_side_data, offsets_of
+from gbrank.core.checks import as_numbers, require
+from gbrank.core.targets import Targets, as_weights, checked_side_data, offsets_of
 
 
 @dataclass(frozen=True, eq=False)

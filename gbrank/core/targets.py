@@ -1,16 +1,28 @@
 """Everything but the features that a loss or a metric knows about a dataset, checked once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_numbers, as_probabilities, as_weights, require
+from gbrank.core.checks import as_numbers, require
 from gbrank.core.threads import chunk_edges
 
 MAX_QUERY_ROWS = 2**26
 SIDE_DATA = ("propensity", "position", "sampling_probability")
+
+_NOT_NEGATIVE = "0 or more", lambda values: values >= 0
+_CHANCE = "above 0 and at most 1", lambda values: (values > 0) & (values <= 1)
+RULES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "weight": _NOT_NEGATIVE,
+    "query_weight": _NOT_NEGATIVE,
+    "value": _NOT_NEGATIVE,
+    "propensity": _CHANCE,
+    "sampling_probability": _CHANCE,
+    "position": ("a whole number, 0 or more", lambda values: (values >= 0) & (values < 2**31) & (values % 1 == 0)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +38,9 @@ class Targets:
     sampling_probability: np.ndarray | None = None
 
     @classmethod
-    def checked(cls, labels: Any, group: Any, query_weights: Any = None, row_weights: Any = None, **side: Any) -> "Targets":
+    def checked(
+        cls, labels: Any, group: Any, query_weights: Any = None, row_weights: Any = None, **side: Any
+    ) -> "Targets":
         labels = as_numbers(labels, "labels")
         offsets = offsets_of(group, len(labels))
         if query_weights is not None:
@@ -57,6 +71,13 @@ class Targets:
         """For each query, whether it holds two different values."""
         return self.per_query(np.maximum, values) > self.per_query(np.minimum, values)
 
+    def weights(self) -> np.ndarray | None:
+        """Each row's weight times its query's, or None if there are neither."""
+        factors = [] if self.row_weights is None else [self.row_weights]
+        if self.query_weights is not None:
+            factors.append(self.per_row(self.query_weights))
+        return np.prod(factors, axis=0) if factors else None
+
     def debiased(self, values: np.ndarray) -> np.ndarray:
         """`values` over each row's propensity: on average, what they would be had every row been examined."""
         return values if self.propensity is None else values / self.propensity
@@ -75,19 +96,23 @@ def offsets_of(group: Any, rows: int) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes.astype(np.int64))])
 
 
+def as_role(role: str, values: Any, name: str, length: int | None, unit: str = "row") -> np.ndarray:
+    """`values` as finite numbers that keep the rule for `role`."""
+    numbers, (rule, holds) = as_numbers(values, name, length, unit), RULES[role]
+    require(holds(numbers), numbers, name, rule, unit)
+    return numbers.astype(np.int32) if role == "position" else numbers
+
+
+def as_weights(values: Any, name: str, length: int, unit: str) -> np.ndarray:
+    weights = as_role("weight", values, name, length, unit)
+    if not weights.any():
+        raise ValueError(f"{name} are all 0.")
+    return weights
+
+
 def checked_side_data(side: dict[str, Any], rows: int | None) -> dict[str, np.ndarray]:
     """The per-row side data that is not None, as arrays."""
-    checked = {}
-    for name, values in side.items():
-        if values is not None:
-            checked[name] = (as_positions if name == "position" else as_probabilities)(values, name, rows)
+    checked = {name: as_role(name, values, name, rows) for name, values in side.items() if values is not None}
     if "position" in checked and "propensity" in checked:
         raise ValueError("Give propensity= or position=, not both: each of them corrects the whole position bias.")
     return checked
-
-
-def as_positions(values: Any, name: str, rows: int | None) -> np.ndarray:
-    positions = as_numbers(values, name, rows)
-    whole = (positions >= 0) & (positions < 2**31) & (positions == np.floor(positions))
-    require(whole, positions, name, "a whole number, 0 or more")
-    return positions.astype(np.int32)

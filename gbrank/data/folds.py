@@ -24,14 +24,25 @@ def split_units(offsets: np.ndarray, split_by: Any) -> np.ndarray:
 def query_folds(units: np.ndarray, n_folds: int, seed: int, useful: np.ndarray | None = None) -> np.ndarray:
     """Each query's fold. Units with a `useful` query are dealt out first, so that every fold gets its share."""
     check_count("The number of folds", n_folds, 2)
-    _, units = np.unique(units, return_inverse=True)
-    count = int(units.max()) + 1
-    if count < n_folds:
+    places = _places(units, seed, useful)
+    if (count := places.max() + 1) < n_folds:
         raise ValueError(f"{n_folds} folds need at least {n_folds} queries or split_by keys, but there are {count}.")
-    order = np.random.default_rng(seed).permutation(count)
+    return places % n_folds
+
+
+def held_out(units: np.ndarray, fraction: float, seed: int, useful: np.ndarray) -> np.ndarray:
+    """A mask of about `fraction` of the units, and of the useful ones. It holds at least one of those."""
+    places = _places(units, seed, useful)
+    return np.ceil((places + 1) * fraction) > np.ceil(places * fraction)
+
+
+def _places(units: np.ndarray, seed: int, useful: np.ndarray | None) -> np.ndarray:
+    """For each query, its unit's place in a random order that starts with the useful units."""
+    _, units = np.unique(units, return_inverse=True)
+    order = np.random.default_rng(seed).permutation(units.max() + 1)
     if useful is not None:
         order = order[np.argsort(np.bincount(units, useful)[order] == 0, kind="stable")]
-    return (np.argsort(order) % n_folds)[units]
+    return np.argsort(order)[units]
 
 
 def row_folds(offsets: np.ndarray, n_folds: int, split_by: Any, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -13,6 +13,19 @@ from gbrank.losses.weighted_sum import WeightedSum
 from gbrank.losses.yetirank import YetiRank
 
 __all__ = [
-    "BCE", "BPR", "LOSSES", "RCR", "LambdaRank", "Loss", "PairLoss", "QueryLoss", "QueryRMSE", "Softmax", "WeightedSum",
-    "YetiRank", "as_loss", "estimate_confusion", "neighbor_confusion",
+    "BCE",
+    "BPR",
+    "LOSSES",
+    "RCR",
+    "LambdaRank",
+    "Loss",
+    "PairLoss",
+    "QueryLoss",
+    "QueryRMSE",
+    "Softmax",
+    "WeightedSum",
+    "YetiRank",
+    "as_loss",
+    "estimate_confusion",
+    "neighbor_confusion",
 ]

@@ -58,7 +58,9 @@ def _query(params: LambdaRankParams, query: Query) -> None:
         store(exps, place, exp(floats(load_until(scores, place, query.n, scores[0]) - scores[0])))
     spare = column(query, pairs.SPARE + 1), column(query, pairs.SPARE + 2)
     upper, lower = swap_terms(params.swaps, gains, query.n, 1, spare[0], spare[1])
-    ranking = _Ranking(params.swaps.kind, gains, upper, lower, exps, spread < EXP_RANGE, params.normalize & (spread > 0))
+    ranking = _Ranking(
+        params.swaps.kind, gains, upper, lower, exps, spread < EXP_RANGE, params.normalize & (spread > 0)
+    )
     pull = 2.0 * over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))
     write_back(query, math.log1p(pull) / (pull * math.log(2)) if params.normalize and pull > 0 else 1.0)
 

@@ -125,7 +125,13 @@ def _finish(batch: Batch, start: int, stop: int) -> bool:
 
 def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradients:
     rows, stride = len(targets.labels), column_stride(kernel.column_rows)
-    shared = targets.offsets, targets.chunks, _schedule(targets, kernel.useful), _weights(targets), hessian_floor
+    shared = (
+        targets.offsets,
+        targets.chunks,
+        _schedule(targets, kernel.useful),
+        as_floats(targets.weights()),
+        hessian_floor,
+    )
 
     def gradients(scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
         grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
@@ -148,13 +154,6 @@ def _schedule(targets: Targets, useful: np.ndarray | None) -> np.ndarray:
         return np.lexsort((targets.sizes, chunk))
     order = np.lexsort((targets.sizes * useful, chunk))
     return np.where(useful[order], order, ~order)
-
-
-def _weights(targets: Targets) -> np.ndarray:
-    factors = [] if targets.row_weights is None else [targets.row_weights]
-    if targets.query_weights is not None:
-        factors.append(targets.per_row(targets.query_weights))
-    return np.prod(factors, axis=0).astype(np.float32) if factors else NO_VALUES
 
 
 def _explain_failure(scores: np.ndarray, grad: np.ndarray, hess: np.ndarray) -> None:

@@ -15,7 +15,18 @@ from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, discounts_of, parse_metric
 from gbrank.core.jit import entry, jit
 from gbrank.core.lanes import LANES, counting, floats, ints
-from gbrank.core.memory import add_pairs, as_doubles, as_ints, at, gather, load, load_pairs, load_until, store, store_until
+from gbrank.core.memory import (
+    add_pairs,
+    as_doubles,
+    as_ints,
+    at,
+    gather,
+    load,
+    load_pairs,
+    load_until,
+    store,
+    store_until,
+)
 from gbrank.core.noise import GAUSSIAN, LOGISTIC, NO_NOISE, seed_lanes
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
@@ -144,7 +155,9 @@ class YetiRank(Loss):
         if self.metric is not None:
             parse_metric(self.metric, SWAP_METRICS)
             if self.confusion is not None or (self.discount, self.decay) != (YetiRank.discount, YetiRank.decay):
-                raise ValueError(f"metric={self.metric!r} sets the credits, so leave out confusion, discount and decay.")
+                raise ValueError(
+                    f"metric={self.metric!r} sets the credits, so leave out confusion, discount and decay."
+                )
 
     def kernel(self, targets: Targets) -> Kernel:
         swaps, neighbors = self._swaps(targets), min(self.neighbors or targets.longest, targets.longest)
@@ -155,7 +168,9 @@ class YetiRank(Loss):
         grades = len(self.confusion or ())
         params = YetiRankParams(draws, swaps, permutations, int(neighbors), certainty, grades, self.hessian == "bound")
         column_rows = max(targets.longest, key_floats)
-        return Kernel(_queries, params, SCORES + NOISY_COLUMNS, column_rows, targets.varies(swaps.gains), int(self.seed))
+        return Kernel(
+            _queries, params, SCORES + NOISY_COLUMNS, column_rows, targets.varies(swaps.gains), int(self.seed)
+        )
 
     def _swaps(self, targets: Targets) -> Swaps:
         if self.metric is not None:
@@ -168,6 +183,8 @@ class YetiRank(Loss):
             discounts = np.zeros(targets.longest)
             discounts[:ranks] = 0.15 * float(self.decay) ** np.arange(min(ranks, targets.longest))
         gains = targets.debiased(targets.labels)
-        if self.confusion is None and gains.dtype != np.float32:  # Only gaps matter, and float32 keeps them best near 0.
+        if (
+            self.confusion is None and gains.dtype != np.float32
+        ):  # Only gaps matter, and float32 keeps them best near 0.
             gains = gains - targets.per_row(targets.per_query(np.minimum, gains))
         return swaps_of(BY_RANK, gains, discounts)

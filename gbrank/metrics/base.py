@@ -77,8 +77,11 @@ class Metric:
         weights = query_weights(judged) * np.where(has_value, self.emphasis(judged, best), self.empty != "skip")
         if not weights.any():
             raise ValueError(f"{self} has no query to score: none with a weight above 0 holds a relevant row to rank.")
+        # Among sampled negatives, the best order is that of score - log q.
+        log_q = None if targets.sampling_probability is None else np.log(targets.sampling_probability)
 
         def per_query(scores: np.ndarray, threads: int | None) -> np.ndarray:
+            scores = scores if log_q is None or self.takes_probabilities else scores - log_q
             values = np.full(len(best), _EMPTY_VALUES[self.empty])
             return np.divide(np.concatenate([sums(scores, threads), unretrieved]), best, out=values, where=has_value)
 

@@ -65,7 +65,10 @@ def _rank(lists: Lists, query: int, work: np.ndarray) -> Ranking:
     start, stride = lists.offsets[query], lists.stride
     n, scores, gains = lists.offsets[query + 1] - start, at(lists.scores, start), at(lists.gains, start)
     if lists.depth <= LANES and n > 4 * LANES:
-        kept_scores, kept_gains = as_doubles(at(work, _KEPT_SCORES * stride)), as_doubles(at(work, _KEPT_GAINS * stride))
+        kept_scores, kept_gains = (
+            as_doubles(at(work, _KEPT_SCORES * stride)),
+            as_doubles(at(work, _KEPT_GAINS * stride)),
+        )
         n, scores, gains = _keep_contenders(scores, gains, n, kept_scores, kept_gains), kept_scores, kept_gains
     order, ranked = as_ints(at(work, _ORDER * stride)), as_doubles(at(work, _RANKED * stride))
     ranked_gains, spare = as_doubles(at(work, _GAINS * stride)), at(work, _SPARE * stride)
@@ -94,7 +97,9 @@ def bind_rankings(entry: Compiled, targets: Targets, gains: np.ndarray, discount
 
     def per_query(scores: np.ndarray, threads: int | None) -> np.ndarray:
         lists = Lists(scores, np.empty(len(targets.sizes)), *shared)
-        run_shared(lambda counter: entry(lists, counter, scratch((_SPARE + RANKING_COLUMNS) * stride)), len(scores), threads)
+        run_shared(
+            lambda counter: entry(lists, counter, scratch((_SPARE + RANKING_COLUMNS) * stride)), len(scores), threads
+        )
         return lists.values
 
     return per_query

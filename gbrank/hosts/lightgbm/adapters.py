@@ -69,7 +69,9 @@ class LightGBMObjective(Objective):
         _refuse_split_queries(dataset)
         whole = dataset if dataset.used_indices is None else dataset.reference
         if whole.get_position() is not None and not _side_data(dataset).keys() & {"position", "propensity"}:
-            warnings.warn("The Dataset's positions are not used. Call gbrank.attach(dataset, position=...).", stacklevel=2)
+            warnings.warn(
+                "The Dataset's positions are not used. Call gbrank.attach(dataset, position=...).", stacklevel=2
+            )
         return _threads(booster)
 
 
@@ -125,7 +127,9 @@ def lightgbm_metric(metric: str = "ndcg@10", **options: Any) -> LightGBMMetric:
     return LightGBMMetric(as_metric(metric, **options))
 
 
-def lightgbm_folds(dataset: Any, n_folds: int = 5, *, split_by: Any = None, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:
+def lightgbm_folds(
+    dataset: Any, n_folds: int = 5, *, split_by: Any = None, seed: int = 0
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """The value for `lgb.cv(folds=...)`: whole queries, and those that share a `split_by` key kept together."""
     if dataset.group is None:  # Only then, as building the Dataset early would fix its settings.
         dataset.construct()

@@ -1,0 +1,121 @@
+"""The `gbrank` command. Each command imports what it needs, so that --help is quick."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Ranking objectives for gradient boosting.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `gbrank train` wrote.")]
+DataFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The data, in place of the config's data.path.")]
+OutFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder. [default: runs/CONFIG]")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
+Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that holds it.")]
+Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, where the file does not show it.")]
+
+
+@app.command()
+def train(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
+    """Train one model and save it."""
+    from gbrank.experiment.config import load_config
+    from gbrank.experiment.train import train
+
+    train(*load_config(config, data, out), overwrite)
+
+
+@app.command()
+def compare(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
+    """Compare models on the same query folds, and write a report."""
+    from gbrank.experiment.compare import compare
+    from gbrank.experiment.config import load_config
+
+    compare(*load_config(config, data, out), overwrite)
+
+
+@app.command()
+def tune(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
+    """Search loss and tree settings, and write a config for train."""
+    from gbrank.experiment.config import load_config
+    from gbrank.experiment.tune import tune
+
+    tune(*load_config(config, data, out), overwrite)
+
+
+@app.command()
+def predict(
+    run: Run,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to rank.")],
+    out: OutFile = Path("predictions.csv"),
+    qid: Column = None,
+    doc_id: Column = None,
+    value: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Rank by probability times this price or bid.")
+    ] = None,
+    decimal: Decimal = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the scores and ranks of a file's rows, as CSV or Parquet."""
+    from gbrank.experiment.predict import predict
+
+    predict(run, file, out, overwrite, qid=qid, doc_id=doc_id, value=value, decimal=decimal)
+
+
+@app.command()
+def evaluate(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")
+    ],
+    scores: Annotated[str, typer.Option(help="A column, or a file with a score on each line.")] = "score",
+    metric: Annotated[list[str] | None, typer.Option("--metric", "-m", help="Repeatable. [default: ndcg@10]")] = None,
+    qid: Column = None,
+    label: Column = None,
+    query_weight: Column = None,
+    propensity: Column = None,
+    decimal: Decimal = None,
+    gain: Annotated[str, typer.Option(help="exponential or linear.")] = "exponential",
+    empty: Annotated[str, typer.Option(help="For queries with no relevant row: skip, zero or one.")] = "skip",
+    max_label: Annotated[float, typer.Option(help="The top grade, for ERR.")] = 4,
+    missed: Annotated[Path | None, typer.Option(metavar="FILE", help="Judged rows that retrieval missed.")] = None,
+    per_query: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each query's values.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure a ranking."""
+    from gbrank.experiment.evaluate import evaluate_file
+
+    roles = {"qid": qid, "label": label, "query_weight": query_weight, "propensity": propensity, "decimal": decimal}
+    metrics = [name for listed in metric or ["ndcg@10"] for name in listed.split(",")]
+    evaluate_file(
+        file, scores, metrics, roles, missed, per_query, overwrite, gain=gain, empty=empty, max_label=max_label
+    )
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    format: Annotated[str, typer.Option(help="native or elasticsearch.")] = "native",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model that serves without gbrank."""
+    from gbrank.model.export import export
+
+    typer.echo(export(run, out, format=format, overwrite=overwrite))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    try:
+        app(arguments, prog_name="gbrank")
+    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+        sys.exit(f"Error: {error or 'out of memory.'}")

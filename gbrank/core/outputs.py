@@ -1,0 +1,49 @@
+"""Writing files and folders whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} already exists. Choose another path, or ask to overwrite it (--overwrite).")
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """A path to write a file or a folder to. It takes the place of `path` only if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield draft
+        publish(draft, path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def publish(draft: Path, path: Path) -> None:
+    for file in [found for found in draft.rglob("*") if found.is_file()] if draft.is_dir() else [draft]:
+        with file.open("rb+") as opened:
+            os.fsync(opened.fileno())
+    if draft.is_dir() and path.is_dir():  # No system call replaces a full folder, so the old one steps aside first.
+        replaced = path.rename(path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}"))
+        draft.rename(path)
+        shutil.rmtree(replaced)
+    else:
+        draft.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text("utf-8"))

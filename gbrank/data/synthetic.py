@@ -1,0 +1,40 @@
+"""Seeded synthetic ranking data, for demos, tests and benchmarks."""
+
+import numpy as np
+
+from gbrank.core.checks import check_count
+from gbrank.core.query_ids import Grouping
+from gbrank.data.ranking_data import RankingData
+from gbrank.data.schema import Schema
+
+_GRADE_SHARES = (0.52, 0.84, 0.97, 0.99)  # Cumulative, as in MSLR-WEB.
+_STRUCTURED = 12
+_MAX_CELLS = 2**31
+
+
+def synthetic(
+    queries: int = 500, rows_per_query: tuple[int, int] = (10, 40), features: int = 20, seed: int = 0
+) -> RankingData:
+    """Grades 0 to 4 from smooth effects, steps and interactions of up to 12 features, a query effect and noise.
+
+    Further features carry weak linear effects. The true function is the same for every seed.
+    """
+    low, high = rows_per_query
+    check_count("queries", queries)
+    check_count("features", features)
+    check_count("The least rows_per_query", low)
+    check_count("The most rows_per_query", high, low)
+    check_count("queries x rows x features", queries * (low + high) // 2 * features, 1, _MAX_CELLS)
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(low, high + 1, queries)
+    matrix = rng.standard_normal((sizes.sum(), features), np.float32)
+    x = [matrix[:, index] if index < features else 0.0 for index in range(_STRUCTURED)]
+    smooth = 0.7 * x[0] + 0.6 * np.sin(2 * x[1]) + 0.5 * np.tanh(2 * x[2]) - 0.25 * x[3] ** 2
+    steps = 0.8 * (x[4] > 0.7) - 0.7 * (np.abs(x[5]) < 0.3) + 1.5 * (x[6] > 2.2)
+    interactions = 0.4 * x[0] * x[7] + 0.9 * ((x[8] > 0) & (x[9] > 0.5)) + 0.5 * np.where(x[10] > 0, x[11], -x[11])
+    weak = matrix[:, _STRUCTURED:] @ (0.2 / np.arange(1, features - _STRUCTURED + 1)).astype(np.float32)
+    noise = np.repeat(rng.normal(0, 0.5, queries), sizes) + rng.normal(0, 1, len(matrix))
+    relevance = smooth + steps + interactions + weak + noise
+    labels = np.digitize(relevance, np.quantile(relevance, _GRADE_SHARES)).astype(np.float32)
+    schema = Schema([f"f{index + 1}" for index in range(features)])
+    return RankingData.from_rows(matrix, labels, Grouping(np.arange(queries), sizes, None), schema, {})

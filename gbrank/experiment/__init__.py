@@ -1,0 +1,1 @@
+"""Experiments from configs: train, compare, tune and predict, with their run folders and reports."""

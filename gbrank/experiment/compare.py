@@ -1,0 +1,42 @@
+"""`gbrank compare`."""
+
+import shutil
+from pathlib import Path
+
+from gbrank.experiment.config import Config
+from gbrank.experiment.console import say, say_hints, show_table
+from gbrank.experiment.cross_validation import cross_validate
+from gbrank.experiment.datasets import load_datasets
+from gbrank.experiment.hints import hints
+from gbrank.experiment.report import write_report
+from gbrank.experiment.resumable import resumable
+from gbrank.experiment.summary import footnote, per_query_table, printed_rows, summarize
+from gbrank.experiment.tables import write_table
+from gbrank.experiment.train import CONFIG_FILE
+from gbrank.model.folder import check_destination
+
+
+def compare(config: Config, out: Path, overwrite: bool = False) -> None:
+    check_destination(out, overwrite)
+    if config.models is None:
+        raise ValueError("compare needs a list of models in the config, under models:.")
+    datasets = load_datasets(config)
+    say_hints(hints(config.models, datasets.main))
+    with resumable(out, "compare", overwrite) as folder:
+        comparison = cross_validate(config, config.models, datasets, folder / "fits")
+        used = {one["folder"] for outcome in comparison.outcomes for one in outcome.fits}
+        for stale in (found for found in (folder / "fits").iterdir() if found.name not in used):
+            shutil.rmtree(stale)
+        reference = next((one for one in comparison.outcomes if one.name == config.reference), comparison.outcomes[0])
+        summary = summarize(comparison, reference)
+        config.write(folder / CONFIG_FILE)
+        write_table(summary, folder / "summary.csv")
+        write_table(per_query_table(comparison), folder / "per_query.csv")
+        source = "Synthetic data" if config.data.path is None else (config.data.test or config.data.path).name
+        write_report(folder / "report.html", source, comparison, summary, reference)
+    say(f"{source}:")
+    for metric in comparison.judge.scorers:
+        show_table(*printed_rows(summary, metric, reference))
+        say("")
+    say(footnote(comparison, config.chosen_metrics()[0]))
+    say(f"The report is {out / 'report.html'}.")

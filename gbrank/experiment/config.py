@@ -1,0 +1,240 @@
+"""The schema of config files."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
+
+from gbrank.clicks.calibration import CalibrationMethod
+from gbrank.core.checks import check_choice
+from gbrank.core.gains import Gain
+from gbrank.data.query_features import QueryFeatures
+from gbrank.data.readers import Columns, naming
+from gbrank.hosts.base import HostName
+from gbrank.losses import as_loss
+from gbrank.metrics import Empty, Metric, as_metric
+from gbrank.model.training import Recipe
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+_PATH_KEYS = ("path", "validation", "test", "column_description")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        for key in content if isinstance(content, dict) else ():
+            check_choice("key", key, cls.model_fields)
+        return content
+
+
+class Synthetic(Section):
+    queries: Count = 500
+    rows_per_query: tuple[Count, Count] = (10, 40)
+    features: Count = 20
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class Files(Section):
+    path: Path | None = None
+    validation: Path | None = None
+    test: Path | None = None
+    synthetic: Synthetic | None = None
+
+    def columns(self) -> Columns:
+        return Columns(**{key: getattr(self, key) for key in _COLUMN_KEYS})
+
+
+_COLUMN_KEYS: dict[str, Any] = {field.name: (field.type, field.default) for field in dataclasses.fields(Columns)}
+if TYPE_CHECKING:
+    Data = Files
+else:
+    Data = create_model("Data", __base__=Files, **_COLUMN_KEYS)  # The files, and every keyword of `read`.
+
+
+class ModelConfig(Section):
+    """One of gbrank's losses, or one of the host's own objectives, which by default trains as its host would."""
+
+    name: str | None = None
+    host: HostName = "lightgbm"
+    loss: str | dict[str, Any] | None = None
+    objective: str | None = None
+    params: dict[str, Any] = {}
+    preset: bool | None = None
+    max_trees: Count | None = None
+    min_trees: Count | None = None
+    patience: Count | None = None
+    validation_fraction: float = Recipe.validation_fraction
+    refit: bool | None = None
+    query_features: QueryFeatures | None = None
+    calibration: CalibrationMethod | None = None
+    debias: bool = True
+
+    @model_validator(mode="after")
+    def _fill_in(self) -> Self:
+        if self.loss is not None and self.objective is not None:
+            raise ValueError("Give loss (gbrank's) or objective (the host's own), not both.")
+        if self.host == "catboost" and self.loss is not None:
+            raise ValueError("CatBoost cannot run gbrank's losses. Name one of its own, as objective: YetiRank.")
+        if self.host == "catboost" or self.objective is not None:
+            defaults = {
+                "objective": "YetiRank",
+                "preset": False,
+                "max_trees": 1000,
+                "min_trees": 1,
+                "patience": 200,
+                "refit": False,
+            }
+        else:
+            defaults = {"loss": "yetirank"} | {
+                key: getattr(Recipe, key) for key in ("preset", "max_trees", "min_trees", "patience", "refit")
+            }
+        vars(self).update({key: value for key, value in defaults.items() if getattr(self, key) is None})
+        try:
+            recipe = self.recipe()
+        except TypeError as error:
+            raise ValueError(str(error)) from error
+        label = f"gbrank {recipe.loss.name} in {self.host}" if recipe.loss else f"{self.host} {self.objective}"
+        vars(self)["name"] = self.name or label
+        return self
+
+    def recipe(self, **settings: Any) -> Recipe:
+        fields = self.model_dump(exclude={"name", "loss", "objective", "debias"})
+        return Recipe(objective=self.objective or as_loss(self.loss or ""), **fields, **settings)
+
+
+class Cluster(Section):
+    address: str | None = None
+    workers: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_of(self) -> Self:
+        if (self.address is None) == (self.workers is None):
+            raise ValueError("Give address (of a Dask scheduler) or workers (of a local cluster to start).")
+        return self
+
+
+class Config(Section):
+    data: Data = Field(default_factory=Data)
+    model: ModelConfig | None = None
+    models: list[ModelConfig] | None = Field(None, min_length=1)
+    reference: str | None = None
+    metrics: list[str] = Field(["ndcg@10"], min_length=1)
+    gain: Gain = "exponential"
+    empty: Empty = "skip"
+    max_label: float = 4
+    folds: Annotated[int, Field(ge=3, le=100)] = 5
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    trials: Count = 30
+    seed: Annotated[int, Field(ge=0, lt=2**30)] = 0
+    threads: Count | None = None
+    cluster: Cluster | None = None
+    out: Path | None = None
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _listed(cls, metrics: Any) -> Any:
+        return [metrics] if isinstance(metrics, str) else metrics
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model is not None and self.models is not None:
+            raise ValueError("Give model (for train and tune) or models (for compare), not both.")
+        names = [model.name for model in self.models or ()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"Two models are named {repeated[0]!r}. Give each its own name.")
+        if self.reference is not None:
+            check_choice("reference", self.reference, names)
+        self.chosen_metrics()
+        return self
+
+    def chosen_metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(as_metric(name, self.gain, self.empty, self.max_label) for name in self.metrics))
+
+    def single_model(self) -> ModelConfig:
+        if self.models is not None and len(self.models) > 1:
+            raise ValueError(
+                "This command takes one model, but the config lists several. Use model:, or `gbrank compare`."
+            )
+        return self.models[0] if self.models else self.model or ModelConfig()
+
+    def recipe(self, model: ModelConfig, seed_offset: int = 0) -> Recipe:
+        """Early stopping follows the first metric, but a calibrated loss stops on log loss."""
+        recipe = model.recipe(seed=self.seed + seed_offset, threads=self.threads)
+        ranking = [metric for metric in self.chosen_metrics() if not metric.takes_probabilities]
+        return recipe if recipe.calibrated_loss or not ranking else dataclasses.replace(recipe, metric=ranking[0])
+
+    def write(self, path: Path) -> None:
+        content = self.model_dump(mode="json", exclude={"out"})
+        path.write_text(yaml.safe_dump(_without_nulls(content), sort_keys=False, allow_unicode=True), "utf-8")
+
+
+def _without_nulls(content: Any) -> Any:
+    """A null means the default, except among a loss's options and a host's parameters."""
+    if isinstance(content, list):
+        return [_without_nulls(item) for item in content]
+    if not isinstance(content, dict):
+        return content
+    return {
+        key: value if key in ("loss", "params") else _without_nulls(value)
+        for key, value in content.items()
+        if value is not None
+    }
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML as people expect it: 1e-3 is a number, and a repeated key is an error."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}.")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    with naming(path):
+        try:
+            content = yaml.load(path.read_text("utf-8-sig"), _Loader)
+        except yaml.YAMLError as error:
+            raise ValueError(f"this is not valid YAML: {error}") from error
+        if not isinstance(content, dict):
+            raise ValueError("a config must hold keys and values, such as `data:` and `model:`.")
+    return content
+
+
+def load_config(path: Path, data: Path | None = None, out: Path | None = None) -> tuple[Config, Path]:
+    """The config and its run's folder. Data paths in the file are relative to it; `out` is relative to the caller."""
+    content = read_yaml(path)
+    with naming(path):
+        config = checked_config(content)
+    files = {
+        key: (path.parent / file.expanduser()).resolve() for key in _PATH_KEYS if (file := getattr(config.data, key))
+    }
+    if data is not None:
+        files |= {"path": data.resolve(), "synthetic": None}
+    return config.model_copy(update={"data": config.data.model_copy(update=files)}), out or config.out or Path(
+        "runs"
+    ) / path.stem
+
+
+def checked_config(content: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        value = "" if first["type"] == "value_error" else f", got {first['input']!r}."
+        raise ValueError(f"{place + ': ' if place else ''}{message}{value}") from None

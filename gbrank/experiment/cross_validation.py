@@ -1,0 +1,111 @@
+"""Fitting models on shared splits. Finished fits are kept in a folder, so an interrupted run continues from them."""
+
+import hashlib
+import re
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from gbrank.core.outputs import read_json, whole, write_json
+from gbrank.data.folds import split_units
+from gbrank.data.ranking_data import RankingData
+from gbrank.experiment.config import Config, ModelConfig
+from gbrank.experiment.console import Steps
+from gbrank.experiment.datasets import Datasets, as_seen_by, for_judging
+from gbrank.experiment.judging import Judge, Predictions
+from gbrank.experiment.splits import Split, count_splits, splits
+from gbrank.metrics import Metric
+from gbrank.model.training import Fit, fit
+
+
+@dataclass
+class Outcome:
+    """One model's results. Each repeat predicts every judged row once."""
+
+    name: str
+    per_query: dict[Metric, np.ndarray] = field(default_factory=dict)  # Means over the repeats.
+    probabilities: np.ndarray | None = None  # Of the last repeat.
+    fits: list[dict] = field(default_factory=list)
+
+    def mean(self, key: str) -> float:
+        return float(np.mean([one[key] for one in self.fits]))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    judged: RankingData
+    judge: Judge
+    outcomes: list[Outcome]
+
+    @property
+    def clusters(self) -> np.ndarray:
+        return split_units(self.judged.offsets, self.judged.columns.get("split_by"))
+
+
+def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
+    judged = for_judging(datasets.test or datasets.main, datasets.main, config)
+    judge, outcomes = Judge(config.chosen_metrics(), judged.targets), [Outcome(str(model.name)) for model in models]
+    fingerprint = data_fingerprint(datasets) + str(config.folds)
+    predicted = np.full((len(models), 2, len(judged.labels)), np.nan)
+    with Steps(len(models) * count_splits(config, datasets)) as steps:
+        for split in splits(config, datasets):
+            tested, rows = judged.take(split.tested), np.repeat(split.tested, judged.group)
+            for model, outcome, (scores, chances) in zip(models, outcomes, predicted, strict=True):
+                steps.begin(
+                    f"{model.name}, fold {split.fold + 1}" + f", repeat {split.repeat + 1}" * (config.repeats > 1)
+                )
+                kept = folder / _folder_name(config, model, split, fingerprint)
+                if not kept.exists():
+                    _fit_and_keep(config, model, split, tested, kept)
+                scores[rows], chances[rows] = np.load(kept / "predictions.npy")
+                outcome.fits.append(read_json(kept / "fit.json") | {"folder": kept.name})
+                if datasets.test is not None or split.fold == config.folds - 1:
+                    outcome.probabilities = None if np.isnan(chances).any() else chances
+                    for metric, values in judge.per_query(Predictions(scores, outcome.probabilities)).items():
+                        outcome.per_query[metric] = outcome.per_query.get(metric, 0) + values / config.repeats
+    return Comparison(judged, judge, outcomes)
+
+
+def fit_split(config: Config, model: ModelConfig, split: Split) -> Fit:
+    validation = as_seen_by(model, split.validation) if isinstance(split.validation, RankingData) else split.validation
+    return fit(config.recipe(model, split.repeat), as_seen_by(model, split.fitted), validation)
+
+
+def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: RankingData, folder: Path) -> None:
+    result = fit_split(config, model, split)
+    began = time.perf_counter()
+    scores, chances = Predictions.of(result.model, result.model.predict(tested.table, tested.qid, config.threads))
+    facts = {"trees": result.model.trees, "seconds": result.seconds, "curve": result.curve}
+    facts |= {"curve_seconds": result.curve_seconds, "curve_metric": str(config.recipe(model).stopping_metric())}
+    facts |= {"predict_seconds_per_row": (time.perf_counter() - began) / len(scores)}
+    with whole(folder) as draft:
+        result.model.save(draft)
+        np.save(draft / "predictions.npy", [scores, np.full(len(scores), np.nan) if chances is None else chances])
+        write_json(draft / "fit.json", facts)
+
+
+def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: str) -> str:
+    """It holds a digest of all that the fit depends on, so that a changed config or file never reuses a stale fit."""
+    recipe = config.recipe(model, split.repeat)
+    depends_on = repr((recipe, recipe.host_params(len(split.fitted.labels)), model.debias, fingerprint))
+    slug = re.sub(r"[^a-z0-9]+", "-", str(model.name).lower()).strip("-")[:40]
+    return f"{slug}-r{split.repeat + 1}-f{split.fold + 1}-{hashlib.sha256(depends_on.encode()).hexdigest()[:8]}"
+
+
+def data_fingerprint(datasets: Datasets) -> str:
+    digest = hashlib.sha256()
+    for data in datasets:
+        digest.update(repr(data and (data.schema, list(data.columns))).encode())
+        if data is not None:
+            matrix = data.features
+            parts = [matrix.data, matrix.indices, matrix.indptr] if sparse.issparse(matrix) else [matrix.ravel("K")]
+            for array in (*parts, data.labels, data.group, *data.columns.values()):
+                digest.update(
+                    repr(array.tolist()).encode()
+                    if array.dtype.kind not in "biuf"
+                    else np.ascontiguousarray(array).data
+                )
+    return digest.hexdigest()

@@ -1,0 +1,71 @@
+"""The report's figures, as SVG. Each draws on one set of axes."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import import_extra
+from gbrank.experiment.cross_validation import Comparison, Outcome
+from gbrank.metrics.probability import probability_bins
+
+
+def new_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.6, 3.8)) -> Any:
+    axes = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def as_svg(axes: Any) -> bytes:
+    lines = axes.get_lines()
+    labelled = [line for line in lines if hasattr(line, "title")]
+    legend = axes.legend(labelled, ["x"] * len(labelled), fontsize="small", frameon=False)
+    for text, line in zip(legend.get_texts(), labelled, strict=True):  # As it is, even with a $ or a leading _.
+        text.set(text=line.title[:60], parse_math=False)
+    picture = io.BytesIO()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # A name may hold a glyph that the font lacks.
+        axes.figure.savefig(picture, format="svg", metadata={"Date": None})
+    return picture.getvalue()
+
+
+def add_line(axes: Any, x: Any, y: Any, title: str, index: int, **style: Any) -> None:
+    (line,) = axes.plot(
+        x, y, color=f"C{index % 10}", linestyle=("-", "--", ":")[index // 10 % 3], linewidth=1.3, **style
+    )
+    line.title = title
+
+
+def learning_curves(outcomes: list[Outcome], metric: str, by_seconds: bool) -> bytes:
+    """Means over the fits. One that stopped sooner keeps its last value, until half of them have stopped."""
+    axes, ends = new_axes("Seconds" if by_seconds else "Trees", f"{metric} on the early-stopping queries"), []
+    for index, outcome in enumerate(outcomes):
+        if outcome.fits[0]["curve_metric"] == metric and all(one["curve"] for one in outcome.fits):
+            xs = [one["curve_seconds"] if by_seconds else np.arange(1, len(one["curve"]) + 1) for one in outcome.fits]
+            grid = np.geomspace(np.median([x[0] for x in xs]), np.median([x[-1] for x in xs]), 200)
+            curve = np.mean([np.interp(grid, x, one["curve"]) for x, one in zip(xs, outcome.fits, strict=True)], axis=0)
+            add_line(axes, grid, curve, outcome.name, index)
+            ends.append(curve)
+    axes.set_xscale("log" if by_seconds else "linear")
+    if ends and (low := np.min([curve[len(curve) // 3 :] for curve in ends])) < (
+        high := np.max([c[len(c) // 3 :] for c in ends])
+    ):
+        axes.set_ylim(low - (high - low) / 10, high + (high - low) / 10)
+    return as_svg(axes)
+
+
+def reliability(comparison: Comparison) -> bytes:
+    axes, targets = new_axes("Predicted probability", "Observed rate"), comparison.judged.targets
+    showings = np.ones(len(targets.labels)) if targets.propensity is None else targets.propensity
+    axes.axline((0, 0), slope=1, color="gray", linewidth=0.8)
+    for index, outcome in enumerate(comparison.outcomes):
+        if outcome.probabilities is not None:
+            bins = np.unique(probability_bins(outcome.probabilities), return_inverse=True)[1]
+            predicted, observed = (
+                np.bincount(bins, v) / np.bincount(bins, showings)
+                for v in (outcome.probabilities * showings, targets.labels)
+            )
+            add_line(axes, predicted, observed, outcome.name, index, marker="o", markersize=3)
+    return as_svg(axes)

@@ -1,0 +1,44 @@
+"""`gbrank predict`."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from gbrank.core.outputs import refuse_existing, whole
+from gbrank.data.readers import Columns
+from gbrank.experiment.config import read_yaml
+from gbrank.experiment.console import say
+from gbrank.experiment.datasets import read_like
+from gbrank.experiment.tables import id_column, write_table
+from gbrank.experiment.train import CONFIG_FILE
+from gbrank.model.model import Model
+
+_KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal")
+
+
+def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: str | None) -> None:
+    """Write each row's score and its rank in its query, in the file's row order."""
+    refuse_existing(out, overwrite)
+    model = Model.load(run)
+    trained_with = read_yaml(run / CONFIG_FILE).get("data", {}) if (run / CONFIG_FILE).exists() else {}
+    columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
+    if model.calibrator is None and not given.get("value"):
+        columns = dataclasses.replace(columns, value=None)
+    data = read_like(path, columns, model.schema, need_labels=False)
+    scores = model.predict(data.table, data.qid)
+    table = {"qid": id_column(data.qid), "row": data.source_rows, "score": scores}
+    if "doc_id" in data.columns:
+        table["doc_id"] = id_column(data.columns["doc_id"])
+    if model.calibrator is not None or columns.value is not None:
+        table["probability"] = model.probabilities(scores)
+    if columns.value is not None:
+        table["expected_value"] = table["probability"] * data.columns["value"]
+    ranked_by = "score" if columns.value is None else "expected_value"
+    frame = pl.DataFrame(table).with_columns(rank=pl.col(ranked_by).rank("ordinal", descending=True).over("qid"))
+    if not np.isnan(data.labels).any():
+        frame = frame.with_columns(label=data.labels)
+    with whole(out) as draft:
+        write_table(frame.sort("row"), draft)
+    say(f"Wrote {len(scores):,} rows, ranked by {ranked_by}, to {out}.")

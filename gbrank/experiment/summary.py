@@ -1,0 +1,65 @@
+"""The table of a comparison."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gbrank.experiment.cross_validation import Comparison, Outcome
+from gbrank.experiment.tables import id_column
+from gbrank.metrics import Metric
+from gbrank.metrics.significance import paired_difference
+
+
+def summarize(comparison: Comparison, reference: Outcome) -> pl.DataFrame:
+    """A row for each metric and model. `margin` is half the 95% interval, corrected for the number of models."""
+    rows = []
+    for metric, scorer in comparison.judge.scorers.items():
+        for outcome in comparison.outcomes:
+            row: dict[str, Any] = {
+                "metric": str(metric),
+                "model": outcome.name,
+                "value": None,
+                "difference": None,
+                "margin": None,
+            }
+            if metric in outcome.per_query:
+                row["value"] = scorer.mean(outcome.per_query[metric])
+                if outcome is not reference and metric in reference.per_query:
+                    gap = paired_difference(
+                        outcome.per_query[metric], reference.per_query[metric], scorer.weights, comparison.clusters
+                    )
+                    row |= {"difference": gap.mean, "margin": gap.margin(len(comparison.outcomes) - 1)}
+            rows.append(row | {key: outcome.mean(key) for key in ("trees", "seconds", "predict_seconds_per_row")})
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> tuple[list[str], list[list[str]]]:
+    rows = []
+    for row in summary.filter(metric=str(metric)).iter_rows(named=True):
+        difference = "reference" if row["model"] == reference.name else "-"
+        if row["difference"] is not None:
+            difference = f"{row['difference']:+.4f} ± {row['margin']:.4f}{' *' if abs(row['difference']) > row['margin'] else '  '}"
+        value = "-" if row["value"] is None else f"{row['value']:.4f}"
+        rows.append([row["model"], value, difference, f"{row['trees']:.0f}", f"{row['seconds']:.1f}"])
+    return ["Model", str(metric), "Difference (95%)", "Trees", "Seconds"], rows
+
+
+def footnote(comparison: Comparison, metric: Metric) -> str:
+    counted = int(np.count_nonzero(comparison.judge.scorers[metric].weights))
+    debiased = " Debiased by inverse propensities." if comparison.judged.targets.propensity is not None else ""
+    return (
+        f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; {metric.gain} gain, ties averaged.{debiased} "
+        "Intervals are paired by query and corrected for the number of models; * excludes 0. Trees and seconds are per fit."
+    )
+
+
+def per_query_table(comparison: Comparison) -> pl.DataFrame:
+    ids = id_column(comparison.judged.query_ids)
+    frames = [
+        pl.DataFrame({"qid": ids} | {str(m): v for m, v in outcome.per_query.items()}, nan_to_null=True).select(
+            pl.lit(outcome.name).alias("model"), pl.all()
+        )
+        for outcome in comparison.outcomes
+    ]
+    return pl.concat(frames, how="diagonal")

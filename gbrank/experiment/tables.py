@@ -1,0 +1,22 @@
+"""Result tables on disk."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+_FORMULA = r"^[=+\-@\t\r]"
+
+
+def id_column(ids: np.ndarray) -> Any:
+    return ids if ids.dtype.kind in "iu" else [str(id_) for id_ in ids.tolist()]
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Parquet if the name says so, or else CSV, where an apostrophe keeps a spreadsheet from running text as a formula."""
+    if path.suffix.lower() == ".parquet":
+        frame.write_parquet(path)
+        return
+    texts = (pl.col(name).str.replace(_FORMULA, "'$0") for name, kind in frame.schema.items() if kind == pl.String)
+    frame.with_columns(texts).write_csv(path, separator="\t" if path.suffix.lower() == ".tsv" else ",")

@@ -1,0 +1,54 @@
+"""`gbrank train`."""
+
+from pathlib import Path
+
+import polars as pl
+
+from gbrank.core.outputs import write_json
+from gbrank.experiment.config import Config
+from gbrank.experiment.console import say, say_hints
+from gbrank.experiment.datasets import as_seen_by, for_judging, load_datasets
+from gbrank.experiment.hints import hints
+from gbrank.experiment.judging import Judge, Predictions
+from gbrank.experiment.tables import id_column, write_table
+from gbrank.model.folder import check_destination, model_folder
+from gbrank.model.training import fit
+
+CONFIG_FILE = "config.yaml"
+
+
+def train(config: Config, out: Path, overwrite: bool = False) -> None:
+    check_destination(out, overwrite)
+    chosen = config.single_model()
+    config, recipe = config.model_copy(update={"model": chosen, "models": None}), config.recipe(chosen)
+    data, validation, test = load_datasets(config)
+    say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
+    say_hints(hints([chosen], data))
+    judge = None if test is None else Judge(config.chosen_metrics(), for_judging(test, data, config).targets)
+    result = fit(recipe, as_seen_by(chosen, data), validation and as_seen_by(chosen, validation))
+    model, scores = result.model, {}
+    if result.curve:
+        scores[f"validation {recipe.stopping_metric()}"] = result.curve[model.trees - 1]
+    with model_folder(model, out, overwrite) as draft:
+        config.write(draft / CONFIG_FILE)
+        if test is not None and judge is not None:
+            values = judge.per_query(Predictions.of(model, model.predict(test.table, test.qid, config.threads)))
+            scores |= {f"test {metric}": judge.scorers[metric].mean(column) for metric, column in values.items()}
+            per_query = {str(metric): column for metric, column in values.items()}
+            write_table(
+                pl.DataFrame({"qid": id_column(test.query_ids)} | per_query, nan_to_null=True), draft / "per_query.csv"
+            )
+        details = {
+            "seconds": result.seconds,
+            "params": recipe.host_params(len(data.labels)),
+            "validation_curve": result.curve,
+        }
+        write_json(draft / "results.json", scores | details)
+    for name, value in scores.items():
+        say(f"{name}: {value:.4f}")
+    if model.position_bias:
+        say(
+            "Score offset by position: "
+            + ", ".join(f"{p}: {b:+.2f}" for p, b in list(model.position_bias.items())[:20])
+        )
+    say(f"Saved {model.trees} trees to {out} after {result.seconds:.1f} s.")

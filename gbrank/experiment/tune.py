@@ -1,0 +1,110 @@
+"""`gbrank tune`: search loss and tree settings on query folds, then score the winner on queries that it never saw."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gbrank.core.checks import import_extra
+from gbrank.core.outputs import write_json
+from gbrank.data.ranking_data import RankingData
+from gbrank.experiment.config import Config, ModelConfig
+from gbrank.experiment.console import Steps, say, show_table
+from gbrank.experiment.cross_validation import cross_validate, data_fingerprint, fit_split
+from gbrank.experiment.datasets import Datasets, for_judging, load_datasets
+from gbrank.experiment.judging import Judge, Predictions
+from gbrank.experiment.resumable import resumable
+from gbrank.experiment.splits import folds_of, splits
+from gbrank.experiment.summary import footnote, printed_rows, summarize
+from gbrank.experiment.train import CONFIG_FILE
+from gbrank.hosts.base import get_host
+from gbrank.model.folder import check_destination
+
+_LOSS_SPACE: dict[str, dict[str, Any]] = {
+    "yetirank": {"hessian": ["exact", "bound"], "noise_scale": (0.2, 4.0, True), "neighbors": (1, 4, False)},
+    "lambdarank": {"truncation": (5, 100, True), "normalize": [True, False]},
+    "rcr": {"alpha": (0.1, 0.99, False)},
+}
+
+
+def tune(config: Config, out: Path, overwrite: bool = False) -> None:
+    check_destination(out, overwrite)
+    optuna, base = import_extra("optuna", "tune"), config.single_model()
+    if not get_host(base.host).SEARCH_SPACE:
+        raise ValueError(f"tune works with the hosts lightgbm and xgboost, not {base.host}.")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    datasets = _with_test(config, load_datasets(config))
+    searched, metric = datasets._replace(test=None), config.chosen_metrics()[0]
+    judged = for_judging(searched.main, searched.main, config)
+    with resumable(out, "tune", overwrite) as folder:
+        settings = config.model_dump_json(exclude={"trials", "out", "threads"}) + data_fingerprint(datasets)
+        journal = str(folder / "trials.log")
+        lock = optuna.storages.journal.JournalFileOpenLock(journal, grace_period=3)
+        study = optuna.create_study(
+            storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(journal, lock)),
+            study_name=hashlib.sha256(settings.encode()).hexdigest(),
+            direction="maximize" if metric.maximize else "minimize",
+            load_if_exists=True,
+        )
+        done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+        with Steps(max(config.trials - done, 0)) as steps:
+            for number in range(done, config.trials):
+                steps.begin(f"trial {number + 1}")
+                study.sampler = optuna.samplers.TPESampler(seed=config.seed + number)
+                trial = study.ask()
+                model = (
+                    _suggest(trial, base) if number else base
+                )  # The search must beat the settings that it was given.
+                trial.set_user_attr("model", model.model_dump(mode="json"))
+                study.tell(trial, _search_score(config, model, searched, judged))
+        best = ModelConfig(**study.best_trial.user_attrs["model"])
+        pair = [base.model_copy(update={"name": "as given"}), best.model_copy(update={"name": "tuned"})]
+        comparison = cross_validate(config, pair, datasets, folder / "fits")
+        summary = summarize(comparison, comparison.outcomes[0])
+        config.model_copy(update={"model": best, "models": None}).write(folder / CONFIG_FILE)
+        write_json(folder / "results.json", {"search_score": study.best_value, "unseen_queries": summary.to_dicts()})
+    say("On queries that the search never saw:")
+    show_table(*printed_rows(summary, metric, comparison.outcomes[0]))
+    say(footnote(comparison, metric))
+    say(f"To train the tuned model: gbrank train {out / CONFIG_FILE} --out FOLDER")
+
+
+def _with_test(config: Config, datasets: Datasets) -> Datasets:
+    if datasets.test is not None:
+        return datasets
+    tested = folds_of(datasets.main, 5, config.seed) == 0
+    return Datasets(datasets.main.take(~tested), datasets.validation, datasets.main.take(tested))
+
+
+def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged: RankingData) -> float:
+    metric, means = config.chosen_metrics()[0], []
+    for split in splits(config, searched):
+        trained, tested = fit_split(config, model, split).model, judged.take(split.tested)
+        judge, scores = Judge([metric], tested.targets), trained.predict(tested.table, tested.qid, config.threads)
+        predictions = Predictions(scores, trained.probabilities(scores) if metric.takes_probabilities else None)
+        means.append(judge.scorers[metric].mean(judge.per_query(predictions)[metric]))
+    return float(np.mean(means))
+
+
+def _suggest(trial: Any, base: ModelConfig) -> ModelConfig:
+    """Settings that the config gives stay as they are."""
+    host = get_host(base.host)
+    changes: dict[str, Any] = {"params": _draw(trial, host.SEARCH_SPACE, host.check_params(base.params))}
+    if base.loss is not None:
+        options = {"name": base.loss} if isinstance(base.loss, str) else base.loss
+        changes["loss"] = _draw(trial, _LOSS_SPACE.get(options["name"].lower(), {}), options)
+    return base.model_copy(update=changes)
+
+
+def _draw(trial: Any, space: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
+    drawn = dict(fixed)
+    for name, values in space.items():
+        if name in fixed:
+            continue
+        if isinstance(values, list):
+            drawn[name] = trial.suggest_categorical(name, values)
+        else:
+            suggest = trial.suggest_int if isinstance(values[0], int) else trial.suggest_float
+            drawn[name] = suggest(name, values[0], values[1], log=values[2])
+    return drawn

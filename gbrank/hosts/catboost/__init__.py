@@ -1,0 +1,1 @@
+"""CatBoost, as a reference to compare with. It cannot run gbrank's losses."""

@@ -1,0 +1,96 @@
+"""Training, predicting and saving with LightGBM."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from gbrank.core.gains import gains_of
+from gbrank.core.targets import SIDE_DATA
+from gbrank.data.ranking_data import RankingData
+from gbrank.data.schema import Matrix
+from gbrank.hosts.base import Job, Trained
+from gbrank.hosts.callbacks import attach
+from gbrank.hosts.lightgbm.adapters import lightgbm_objective
+from gbrank.hosts.lightgbm.params import SEARCH_SPACE, check_params, preset
+
+__all__ = ["SEARCH_SPACE", "check_params", "preset"]
+
+MODEL_FILE = "model.txt"
+
+
+def train(job: Job) -> Trained:
+    params = {"metric": "None", "verbosity": -1, "seed": job.seed, "num_threads": job.threads} | job.params
+    labels, objective = job.train.labels, None
+    if isinstance(job.objective, str):
+        params["objective"] = job.objective
+        if job.objective == "lambdarank":  # It takes labels only as indices into a table of gains.
+            grades, labels = np.unique(labels, return_inverse=True)
+            params.setdefault("label_gain", gains_of(grades, "exponential").tolist())
+    else:
+        params["objective"] = objective = lightgbm_objective(job.objective)
+    train_set = _dataset(job.train, labels, params)
+    if objective is not None:
+        attach(train_set, **{name: job.train.columns.get(name) for name in SIDE_DATA})
+    elif "position" in job.train.columns:
+        train_set.set_position(job.train.columns["position"])
+
+    def watch(scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
+        return "stop", float(job.watch is not None and job.watch(scores)), True
+
+    def stop(state: Any) -> None:
+        if any(result[1] == "stop" and result[2] for result in state.evaluation_result_list):
+            raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+    valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
+    try:
+        return Trained(lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[stop]), objective)
+    except lgb.basic.LightGBMError as error:
+        raise ValueError(f"LightGBM refused to train: {error}") from error
+
+
+def _dataset(data: RankingData, labels: np.ndarray, params: dict[str, Any]) -> lgb.Dataset:
+    names, categorical = native_names(data.feature_names), data.schema.categorical
+    # With its filter on, LightGBM fails on data too small to split, where gbrank would explain.
+    params.setdefault("feature_pre_filter", False)
+    return lgb.Dataset(
+        data.features,
+        labels,
+        group=data.group,
+        weight=data.targets.weights(),
+        feature_name=names,
+        categorical_feature=categorical,
+    )
+
+
+def native_names(names: list[str]) -> list[str]:
+    """LightGBM refuses punctuation in names, and rewrites spaces."""
+    cleaned = [re.sub(r'[\s",:\[\]{}=]', "_", name) or "_" for name in names]
+    return cleaned if len(set(cleaned)) == len(names) else [f"{name}_{index}" for index, name in enumerate(cleaned)]
+
+
+def truncated(booster: lgb.Booster, trees: int) -> lgb.Booster:
+    return lgb.Booster(model_str=booster.model_to_string(num_iteration=trees))
+
+
+def predict(booster: lgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
+    return np.asarray(booster.predict(matrix, raw_score=True, num_threads=threads))
+
+
+def importances(booster: lgb.Booster) -> np.ndarray:
+    return booster.feature_importance("gain")
+
+
+def save(booster: lgb.Booster, path: Path) -> None:
+    """onnxmltools refuses a model with no objective. "regression" is the one that leaves scores as they are."""
+    text = booster.model_to_string()
+    if "\nobjective=" not in text.partition("\nfeature_names=")[0]:
+        text = text.replace("\nfeature_names=", "\nobjective=regression\nfeature_names=", 1)
+        text = text.replace("\n[objective: custom]\n", "\n[objective: regression]\n")
+    path.write_bytes(text.encode())
+
+
+def load(path: Path) -> lgb.Booster:
+    return lgb.Booster(model_str=path.read_text("utf-8"))

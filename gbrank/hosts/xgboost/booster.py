@@ -1,0 +1,93 @@
+"""Training, predicting and saving with XGBoost.
+
+Models carry no feature names: onnxmltools refuses most names, and reads "f1" as the second column.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+from scipy import sparse
+
+from gbrank.core.gains import gains_of
+from gbrank.core.targets import SIDE_DATA
+from gbrank.data.ranking_data import RankingData
+from gbrank.data.schema import Matrix
+from gbrank.hosts.base import Job, Trained, dense
+from gbrank.hosts.callbacks import attach
+from gbrank.hosts.xgboost.adapters import xgboost_objective
+from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, check_params, preset
+
+__all__ = ["SEARCH_SPACE", "check_params", "preset"]
+
+MODEL_FILE = "model.json"
+_BATCH_CELLS = 2**24
+
+
+def train(job: Job) -> Trained:
+    try:
+        return _train(job)
+    except xgb.core.XGBoostError as error:
+        raise ValueError(f"XGBoost refused to train: {str(error).partition('Stack trace')[0].strip()}") from error
+
+
+def _train(job: Job) -> Trained:
+    params = {"seed": job.seed, "nthread": job.threads} | job.params
+    labels, objective = job.train.labels, None
+    if isinstance(job.objective, str):
+        if "weight" in job.train.columns:
+            raise ValueError("XGBoost's own ranking objectives take query weights, not row weights.")
+        params["objective"] = job.objective
+        if job.objective == "rank:ndcg" and "ndcg_exp_gain" not in params:  # Its own gain needs whole labels.
+            labels, params["ndcg_exp_gain"] = gains_of(labels, "exponential"), False
+    else:
+        params, objective = CUSTOM_OBJECTIVE | params, xgboost_objective(job.objective)
+    matrices = [_matrix(job.train, params, label=labels, group=job.train.group, weight=job.train.targets.query_weights)]
+    attach(matrices[0], **{name: job.train.columns.get(name) for name in SIDE_DATA})
+    if "weight" in job.train.columns:  # A DMatrix with groups has no place for them.
+        matrices[0]._gbrank_side_data["row_weights"] = job.train.columns["weight"]
+    if job.valid is not None:
+        matrices.append(_matrix(job.valid, params))
+    booster = xgb.Booster(params, matrices)
+    for tree in range(job.trees):
+        booster.update(matrices[0], tree, objective)
+        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True)):
+            break
+    return Trained(booster.copy(), objective)
+
+
+def _matrix(data: RankingData, params: dict[str, Any], **fields: Any) -> xgb.DMatrix:
+    types = (
+        ["c" if name in data.schema.categories else "q" for name in data.feature_names]
+        if data.schema.categories
+        else None
+    )
+    settings = {"nthread": params["nthread"], "feature_types": types, "enable_categorical": True}
+    return xgb.DMatrix(dense(data.features), **settings, **fields)
+
+
+def truncated(booster: xgb.Booster, trees: int) -> xgb.Booster:
+    return booster[:trees]
+
+
+def predict(booster: xgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
+    booster.set_param("nthread", threads)
+    step = max(1, _BATCH_CELLS // matrix.shape[1]) if sparse.issparse(matrix) else matrix.shape[0]
+    batches = (dense(matrix[start : start + step]) for start in range(0, matrix.shape[0], step))
+    return np.concatenate(
+        [booster.inplace_predict(batch, predict_type="margin") for batch in batches], dtype=np.float64
+    )
+
+
+def importances(booster: xgb.Booster) -> np.ndarray:
+    gains = booster.get_score(importance_type="total_gain")
+    return np.array([gains.get(f"f{index}", 0.0) for index in range(booster.num_features())])
+
+
+def save(booster: xgb.Booster, path: Path) -> None:
+    path.write_bytes(booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
+
+
+def load(path: Path) -> xgb.Booster:
+    return xgb.Booster(model_file=bytearray(path.read_bytes()))

@@ -1,0 +1,68 @@
+"""Tree settings that suit gbrank's losses in XGBoost. docs/quality.md tells how they were chosen."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from gbrank.core.checks import check_choice, check_count, import_extra
+from gbrank.losses import Loss, as_loss
+
+_MAIN_NAMES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "n_jobs": "nthread",
+    "random_state": "seed",
+}
+CUSTOM_OBJECTIVE = {"base_score": 0.0, "disable_default_eval_metric": 1}
+SEARCH_SPACE = {
+    "max_depth": (2, 10, False),
+    "subsample": (0.3, 1.0, False),
+    "colsample_bynode": (0.05, 1.0, True),
+    "reg_lambda": (0.01, 100.0, True),
+    "min_child_weight": (0.001, 10.0, True),
+    "max_bin": [16, 64, 256],
+}
+
+
+def xgboost_params(loss: Loss | str, n_rows: int | None = None, **params: Any) -> dict[str, Any]:
+    """Tree settings for `n_rows` training rows. Further XGBoost parameters replace the preset's."""
+    return CUSTOM_OBJECTIVE | preset(as_loss(loss), n_rows) | check_params(params)
+
+
+def preset(loss: Loss | None, n_rows: int | None) -> dict[str, Any]:
+    if n_rows is not None:
+        check_count("n_rows", n_rows, 1, 2**63)
+    return {
+        "learning_rate": 0.05,
+        "max_depth": 5,
+        "subsample": 0.5,
+        "colsample_bynode": 0.1,
+        "reg_lambda": 3.0,
+        "min_child_weight": 0.01,
+        "max_bin": 64,
+    }
+
+
+def check_params(params: dict[str, Any]) -> dict[str, Any]:
+    """Under one name each, so that the caller's alias replaces the preset's value."""
+    for name in params:
+        check_choice("XGBoost parameter", name, _known_names())
+    if "objective" in params:
+        raise ValueError("objective is no tree setting. Give the loss as loss=.")
+    return {_MAIN_NAMES.get(name, name): value for name, value in params.items()}
+
+
+@cache
+def _known_names() -> list[str]:
+    xgb = import_extra("xgboost", "xgboost")
+    settings = {"num_feature": 1, "objective": "rank:ndcg", "booster": "dart", "verbosity": 0}
+    found = _keys(json.loads(xgb.Booster(settings).save_config()))
+    return sorted({*found, *_MAIN_NAMES, "eval_metric", "verbosity", "max_cached_hist_node"})
+
+
+def _keys(config: Any) -> Iterator[str]:
+    for key, value in config.items() if isinstance(config, dict) else ():
+        yield from _keys(value) if isinstance(value, dict) else [key]

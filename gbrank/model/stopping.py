@@ -1,0 +1,56 @@
+"""Choosing the number of trees on held-out queries."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from gbrank.core.targets import Targets
+from gbrank.metrics import Metric
+from gbrank.metrics.significance import paired_difference
+
+
+class _Best(NamedTuple):
+    trees: int
+    merit: float
+    per_query: np.ndarray
+
+
+class Stopper:
+    """Watches the held-out metric after each tree.
+
+    On a few hundred queries that curve is mostly noise, and its early peaks are mostly luck. So a peak before
+    `min_trees` wins only if it is significantly higher than the best later one.
+    """
+
+    def __init__(self, metric: Metric, targets: Targets, min_trees: int, patience: int, threads: int) -> None:
+        self.curve: list[float] = []
+        self.seconds: list[float] = []
+        self._metric, self._scorer = metric, metric.bind(targets)
+        self._min_trees, self._patience, self._threads = min_trees, patience, threads
+        self._best = self._late_best = _Best(0, -np.inf, np.empty(0))
+        self._began = time.perf_counter()
+
+    def __call__(self, scores: np.ndarray) -> bool:
+        scores = np.require(scores, np.float64, "CW")
+        if not np.isfinite(scores).all():
+            raise ValueError(f"Scores stopped being finite at tree {len(self.curve) + 1}. Lower the learning rate.")
+        values = self._scorer.per_query(expit(scores) if self._metric.takes_probabilities else scores, self._threads)
+        self.curve.append(self._scorer.mean(values))
+        self.seconds.append(time.perf_counter() - self._began)
+        sign, trees = 1 if self._metric.maximize else -1, len(self.curve)
+        now = _Best(trees, sign * self.curve[-1], sign * values)
+        if now.merit > self._best.merit:
+            self._best = now
+        if trees >= self._min_trees and now.merit > self._late_best.merit:
+            self._late_best = now
+        return trees >= max(self._min_trees, self._best.trees + self._patience)
+
+    @property
+    def best_trees(self) -> int:
+        if self._late_best.trees in (0, self._best.trees):
+            return self._best.trees
+        lead = paired_difference(self._best.per_query, self._late_best.per_query, self._scorer.weights)
+        # The early peak is the best of many rounds, so it is held to the bar of several comparisons.
+        return self._best.trees if lead.mean > lead.margin(comparisons=10) else self._late_best.trees

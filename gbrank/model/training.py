@@ -1,0 +1,172 @@
+"""The one way that a model is trained: find its length on held-out queries, then refit on all of them."""
+
+import dataclasses
+import time
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbrank.clicks.calibration import CalibrationMethod, Calibrator, fit_calibrator
+from gbrank.clicks.position_bias import propensities_from
+from gbrank.core.checks import check_choice, check_count, check_positive, require
+from gbrank.core.threads import usable_threads
+from gbrank.data.folds import held_out, split_units
+from gbrank.data.query_features import QueryFeatures, with_query_features
+from gbrank.data.ranking_data import RankingData
+from gbrank.hosts.base import Job, get_host
+from gbrank.losses import Loss, Softmax, YetiRank
+from gbrank.metrics import Metric, as_metric
+from gbrank.model.model import Model
+from gbrank.model.stopping import Stopper
+
+_LEAST_QUERIES_TO_HOLD_OUT = 10
+_MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
+_REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a second run.
+_PILOT_TREES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to train. `Ranker` documents the fields."""
+
+    objective: Loss | str = field(default_factory=YetiRank)  # Text names one of the host's own objectives.
+    host: str = "lightgbm"
+    params: dict[str, Any] = field(default_factory=dict)
+    preset: bool = True
+    metric: Metric | None = None
+    max_trees: int = 2000
+    min_trees: int = 400
+    patience: int = 100
+    validation_fraction: float = 0.2
+    refit: bool = True
+    query_features: QueryFeatures | None = None
+    calibration: CalibrationMethod | None = None
+    seed: int = 0
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_trees", "min_trees", "patience"):
+            check_count(name, getattr(self, name))
+        if self.validation_fraction != 0:
+            check_positive("validation_fraction", self.validation_fraction, 0.5)
+        check_choice("refit", self.refit, (True, False))
+        check_choice("query_features", self.query_features, ("zscore", "rank", None))
+        check_choice("calibration", self.calibration, ("sigmoid", "isotonic", None))
+        check_count("The seed", self.seed, 0)
+        if lengths := get_host(self.host).check_params(self.params).keys() & {"num_iterations", "early_stopping_round"}:
+            raise ValueError(f"params cannot set {lengths.pop()} or its aliases. Use max_trees and patience.")
+
+    @property
+    def loss(self) -> Loss | None:
+        return None if isinstance(self.objective, str) else self.objective
+
+    @property
+    def calibrated_loss(self) -> bool:
+        return self.loss is not None and self.loss.calibrated
+
+    def host_params(self, rows: int) -> dict[str, Any]:
+        host = get_host(self.host)
+        return (host.preset(self.loss, rows) if self.preset else {}) | host.check_params(self.params)
+
+    def stopping_metric(self) -> Metric:
+        return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")
+
+
+class Fit(NamedTuple):
+    model: Model
+    curve: list[float]  # The held-out metric after each tree,
+    curve_seconds: list[float]  # and the time by then.
+    seconds: float
+
+
+def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
+    """`validation` is separate data, which is never trained on; a mask of queries to hold out; or None, to draw one."""
+    began, host, threads, schema = (
+        time.perf_counter(),
+        get_host(recipe.host),
+        usable_threads(recipe.threads),
+        data.schema,
+    )
+    if recipe.calibration is not None:
+        require((data.labels >= 0) & (data.labels <= 1), data.labels, "labels", "from 0 to 1 for calibration")
+    data = _extended(recipe, data)
+    train, valid = _split(recipe, data, validation)
+    params = recipe.host_params(len(data.labels))
+    job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed)
+    calibrator, curve, curve_seconds = Calibrator() if recipe.calibrated_loss else None, [], []
+    if valid is None:
+        trees = recipe.max_trees if recipe.validation_fraction == 0 else min(recipe.min_trees, recipe.max_trees)
+        trained = host.train(dataclasses.replace(job, trees=trees))
+    else:
+        if "position" in valid.columns:
+            valid = with_learned_propensity(valid, train, recipe.seed, threads)
+        min_trees = min(recipe.min_trees, recipe.max_trees)
+        stopper = Stopper(recipe.stopping_metric(), valid.targets, min_trees, recipe.patience, threads)
+        trained = host.train(
+            dataclasses.replace(job, valid=valid, watch=stopper, patience=max(recipe.patience, min_trees))
+        )
+        trees, curve, curve_seconds = stopper.best_trees, stopper.curve, stopper.seconds
+        if trained.seconds is not None:
+            began = time.perf_counter() - trained.seconds
+            curve_seconds = np.linspace(0, trained.seconds, len(curve) + 1)[1:].tolist()
+        held_share = 1 - len(train.labels) / len(data.labels)
+        if recipe.refit and held_share >= _REFIT_SHARE and recipe.calibration is None:
+            trained = host.train(dataclasses.replace(job, train=data, trees=trees))
+    booster = host.truncated(trained.booster, trees)
+    if valid is not None and recipe.calibration is not None:
+        calibrator = fit_calibrator(recipe.calibration, host.predict(booster, valid.features, threads), valid.targets)
+    if not host.importances(booster).any():
+        warnings.warn(
+            "No tree made a split, so every row gets the same score. Add data, or lower min_data_in_leaf (LightGBM) "
+            "or min_child_weight (XGBoost) in params.",
+            stacklevel=3,
+        )
+    bias = {} if trained.objective is None else trained.objective.position_bias
+    model = Model(recipe.host, booster, trees, schema, recipe.query_features, calibrator, bias)
+    return Fit(model, curve, curve_seconds, time.perf_counter() - began)
+
+
+def with_learned_propensity(data: RankingData, source: RankingData, seed: int, threads: int | None) -> RankingData:
+    """`data` with its positions replaced by propensities, from a short run on `source`.
+
+    A metric needs a bias that stands still: judged by the bias being learned, rounds could not be compared.
+    """
+    host, loss = get_host("lightgbm"), Softmax()  # Its offsets are the logs of examination rates.
+    params = host.preset(loss, len(source.labels)) | {"learning_rate": 0.1}
+    source = source.with_columns(sampling_probability=None)
+    pilot = host.train(Job(source, loss, params, _PILOT_TREES, usable_threads(threads), seed)).objective
+    assert pilot is not None
+    return data.with_columns(position=None, propensity=propensities_from(pilot.position_bias, data.columns["position"]))
+
+
+def _extended(recipe: Recipe, data: RankingData) -> RankingData:
+    if recipe.query_features is None:
+        return data
+    table = with_query_features(data.table, np.repeat(np.arange(len(data.group)), data.group), recipe.query_features)
+    return dataclasses.replace(data, features=table.matrix, schema=table.schema)
+
+
+def _split(
+    recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None
+) -> tuple[RankingData, RankingData | None]:
+    if isinstance(validation, RankingData):
+        if "position" in validation.columns and "position" not in data.columns:
+            raise ValueError("The validation data has positions, so the training data needs them too.")
+        return data, _extended(recipe, validation)
+    if validation is None and recipe.validation_fraction > 0:
+        units = split_units(data.offsets, data.columns.get("split_by"))
+        useful = data.targets.varies(data.labels)
+        useful = useful if useful.any() or not recipe.calibrated_loss else ~useful
+        if (count := len(np.unique(units[useful]))) >= _LEAST_QUERIES_TO_HOLD_OUT:
+            validation = held_out(
+                units, min(recipe.validation_fraction, _MOST_HELD_OUT_QUERIES / count), recipe.seed, useful
+            )
+    if validation is not None:
+        return data.take(~validation), data.take(validation)
+    if recipe.calibration is not None:
+        raise ValueError(
+            f"Calibration needs held-out queries: a validation_fraction, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
+        )
+    return data, None
