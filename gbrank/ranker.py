@@ -16,10 +16,12 @@ from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import SIDE_DATA, as_role
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.ranking_data import RankingData
+from gbrank.data.readers import Columns
 from gbrank.data.schema import Schema
 from gbrank.hosts.base import get_host
 from gbrank.losses import Loss, as_loss
 from gbrank.metrics import as_metric
+from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
 from gbrank.model.training import Recipe, fit
@@ -93,7 +95,7 @@ class Ranker(BaseEstimator):
         split_by: Any = None,
         eval_set: tuple[Any, Any, Any] | None = None,
     ) -> Self:
-        """Rows may come in any order. All but `query_weights` (as in `evaluate`) and `eval_set` hold a value for each row.
+        """Rows may come in any order. `query_weights` is as in `evaluate`; the other arrays hold a value a row.
 
         Queries that share a `split_by` key stay on one side of the split. `eval_set` is (X, y, qid) to stop on in place
         of held-out queries; its labels are taken as unbiased, and it is never trained on.
@@ -105,6 +107,18 @@ class Ranker(BaseEstimator):
             raise ValueError("eval_set must be one tuple: (X, y, qid).")
         result = fit(recipe, data, None if eval_set is None else _as_data(schema, *eval_set))
         self.model_, self.validation_curve_ = result.model, result.curve
+        return self
+
+    def fit_distributed(self, data: Any, client: Any, **columns: Any) -> Self:
+        """Train `max_trees` trees on a Dask cluster, from a Dask dataframe or the path of Parquet files.
+
+        The keywords name the columns, as in `read`.
+        """
+        columns = {"categorical": self.categorical} | columns
+        self.model_, self.validation_curve_ = (
+            fit_distributed(self._recipe(), client, data, Columns.checked(columns)),
+            [],
+        )
         return self
 
     def predict(self, X: Any, qid: Any = None) -> np.ndarray:

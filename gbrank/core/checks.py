@@ -3,7 +3,8 @@
 import difflib
 import importlib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -11,11 +12,30 @@ from typing import Any
 import numpy as np
 
 
+class BadEntry(ValueError):
+    """Its args are what is wrong, the kind of entry, the entry's index and its value."""
+
+    def __str__(self) -> str:
+        return "{}, but {} {} holds {}.".format(*self.args)
+
+
 def require(good: np.ndarray, values: Any, name: str, rule: str, unit: str = "row") -> None:
     """Raise for the first entry of `values` that is not `good`."""
     if not good.all():
         index = int(np.argmin(good))
-        raise ValueError(f"{name} must be {rule}, but {unit} {index} holds {values[index]}.")
+        raise BadEntry(f"{name} must be {rule}", unit, index, values[index])
+
+
+@contextmanager
+def naming_rows(source_rows: np.ndarray | None) -> Iterator[None]:
+    """Errors about rows that were reordered name them as the caller knows them."""
+    try:
+        yield
+    except BadEntry as error:
+        problem, unit, index, value = error.args
+        if unit == "row" and source_rows is not None:
+            error.args = problem, unit, int(source_rows[index]), value
+        raise
 
 
 def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "row") -> np.ndarray:
@@ -29,7 +49,7 @@ def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "r
         raise ValueError(f"{name} must hold one number for each {unit}: expected {length}, got {len(array)}.")
     if array.dtype.kind not in "biuf":
         require(np.array([isinstance(value, Real | np.bool_) for value in array], bool), array, name, "numbers", unit)
-    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CW")
+    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "W"])
     require(np.isfinite(array), array, name, "finite", unit)
     return array
 

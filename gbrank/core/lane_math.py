@@ -19,7 +19,7 @@ _SQRT_HALF_BITS = 0x3F3504F3
 
 def _fit(function: Any, low: float, high: float, degree: int) -> tuple[float, ...]:
     series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
-    return tuple(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    return tuple(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
 
 
 # Both are fitted around a factor x, so that exp(0) = 1 and log(1) = 0 exactly.
@@ -56,20 +56,26 @@ def _stands_in_for(function: Any, implementation: Any) -> None:
     )
 
 
-_stands_in_for(np.exp, lambda x: exp(x))
-_stands_in_for(np.log, lambda x: log(x))
-_stands_in_for(np.log1p, lambda x: log(1.0 + x))
-_stands_in_for(np.tanh, lambda x: 1.0 - 2.0 / (1.0 + exp(2.0 * x)))
+@jit
+def _checked_log(x: Vector) -> Vector:
+    """With NumPy's results outside the domain, so that a user's mistake surfaces."""
+    return np.where((x > 0.0) & (x < np.inf), log(x), np.where(x == 0.0, -np.inf, np.sqrt(x)))
 
 
-@overload(operator.pow)
+_stands_in_for(np.exp, lambda x: np.where(x == x, exp(x), x))
+_stands_in_for(np.log, lambda x: _checked_log(x))
+_stands_in_for(np.log1p, lambda x: _checked_log(1.0 + x))
+_stands_in_for(np.tanh, lambda x: 1.0 - 2.0 / (1.0 + np.exp(2.0 * x)))
+
+
+@overload(operator.pow, strict=False)
 def _power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, Lanes):
-        return lambda base, exponent: exp(exponent * log(floats(base)))
+        return lambda base, exponent: np.exp(exponent * np.log(floats(base)))
     if isinstance(base, Lanes) and isinstance(exponent, types.Integer):
         return _whole_power
     if isinstance(base, Lanes):
-        return lambda base, exponent: exp(exponent * log(base))
+        return lambda base, exponent: np.exp(exponent * np.log(base))
     return None
 
 

@@ -47,7 +47,7 @@ def load(_: Any, memory: Any, index: Any) -> Any:
     """`memory[index : index + 16]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, memory, *args, lanes=True), align=_ALIGNMENT)
+        return builder.load(address(context, builder, memory, args[0], args[1], lanes=True), align=_ALIGNMENT)
 
     return Lanes(memory.dtype)(memory, types.intp), emit
 
@@ -140,7 +140,7 @@ def load_pairs(_: Any, pairs: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = address(context, builder, pairs, args[0], builder.add(args[1], args[1]), lanes=True)
         both = [builder.load(builder.gep(first, [INT32(half)]), align=_ALIGNMENT) for half in (0, 1)]
-        halves = [shuffle(builder, *both, range(side, 2 * LANES, 2)) for side in (0, 1)]
+        halves = [shuffle(builder, both[0], both[1], range(side, 2 * LANES, 2)) for side in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(FLOATS, 2)(pairs, types.intp), emit

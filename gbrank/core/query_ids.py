@@ -77,12 +77,16 @@ def as_ids(qid: Any, rows: int | None, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold one id for each of the {rows} rows, but has shape {ids.shape}.")
     if len(ids) == 0:
         raise ValueError("There are no rows.")
-    try:
-        present = (ids == ids) & np.not_equal(ids, None) if ids.dtype == object else ids == ids
-    except TypeError:  # pandas' NA refuses to be compared.
-        present = np.array([(id_ == id_) is True or (id_ == id_) is np.True_ for id_ in ids])
-    require(present, ids, name, "present in every row")
+    require(is_present(ids), ids, name, "present in every row")
     return ids
+
+
+def is_present(values: Any) -> np.ndarray:
+    """False for None, NaN, NaT and pandas' NA."""
+    try:
+        return (values == values) & (values != None) if values.dtype == object else values == values  # noqa: E711
+    except TypeError:  # NA refuses to be compared.
+        return np.array([value is not None and str(value == value) == "True" for value in values])
 
 
 def _number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from gbrank.core.checks import as_numbers, require
 from gbrank.core.threads import chunk_edges
 
 MAX_QUERY_ROWS = 2**26
+MAX_PROPENSITY_RATIO = 100  # Lower propensities are clipped, or one lucky click would outweigh all the others.
 SIDE_DATA = ("propensity", "position", "sampling_probability")
 
 _NOT_NEGATIVE = "0 or more", lambda values: values >= 0
@@ -80,7 +81,9 @@ class Targets:
 
     def debiased(self, values: np.ndarray) -> np.ndarray:
         """`values` over each row's propensity: on average, what they would be had every row been examined."""
-        return values if self.propensity is None else values / self.propensity
+        if self.propensity is None:
+            return values
+        return values / np.maximum(self.propensity, self.propensity.max() / MAX_PROPENSITY_RATIO)
 
 
 def offsets_of(group: Any, rows: int) -> np.ndarray:

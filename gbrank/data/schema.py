@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gbrank.core.checks import suggestion
+from gbrank.core.query_ids import is_present
 
 Matrix = Any  # A float32 or float64 array, or a CSR matrix whose absent entries are 0.
 _OWN_CODE_LIMIT = 10_000  # Whole-number categories below this are their own codes, so a native model takes them raw.
@@ -150,7 +151,7 @@ class _Columns:
             values = series.drop_nulls().to_numpy()
         else:
             values = self._array(index)
-            present = (values == values) & np.not_equal(values, None)
+            present = is_present(values)
             values = values[present]
         indices = np.full(self.shape[0], -1)
         if self.name(index) in self.categories:
@@ -197,7 +198,7 @@ def _as_floats(matrix: Matrix, names: list[str]) -> Matrix:
                 np.float64(value)
             except (TypeError, ValueError):
                 raise ValueError(
-                    f"Feature {names[column]!r} holds {value!r} at row {row}. Convert the column, or list it as categorical."
+                    f"Feature {names[column]!r} holds {value!r} at row {row}. Convert it, or list it as categorical."
                 ) from None
         raise
 

@@ -19,6 +19,8 @@ class Datasets(NamedTuple):
 
 
 def load_datasets(config: Config) -> Datasets:
+    if config.cluster is not None:
+        raise ValueError("Only `gbrank train` runs on a cluster. Remove cluster: from the config.")
     files, columns = config.data, config.data.columns()
     if (files.path is None) == (files.synthetic is None):
         raise ValueError("Give the data as data.path in the config or as --data FILE, or else ask for data.synthetic.")

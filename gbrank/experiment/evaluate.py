@@ -13,7 +13,7 @@ from gbrank.data.readers import Columns, naming, read_columns
 from gbrank.data.readers.files import read_numbers
 from gbrank.experiment.console import show_table
 from gbrank.experiment.tables import id_column, write_table
-from gbrank.metrics import as_metric, evaluate
+from gbrank.metrics import Evaluation, as_metric, evaluate
 
 
 def evaluate_file(
@@ -34,11 +34,11 @@ def evaluate_file(
             missed, Columns.checked({"features": [], "qid": roles["qid"], "label": roles["label"]})
         )
         options["missed"] = rows_missed.labels, rows_missed.qid
-    results = {}
+    results: dict[str, Evaluation] = {}
     for probabilities in (False, True):
         if chosen := [name for name in metrics if as_metric(name).takes_probabilities == probabilities]:
             values, data = _read(path, "probability" if probabilities and scores == "score" else scores, roles)
-            side = {"query_weights": data.targets.query_weights, "propensity": data.targets.propensity}
+            side: dict[str, Any] = {"query_weights": data.targets.query_weights, "propensity": data.targets.propensity}
             results |= dict.fromkeys(chosen, evaluate(values, data.labels, data.qid, chosen, **side, **options))
     rows = [
         [name, f"{r[name]:.6f}", f"{len(r.qid) - r.skipped[name]:,}", f"{r.skipped[name]:,}"]

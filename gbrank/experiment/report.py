@@ -15,6 +15,7 @@ from gbrank.metrics import Metric
 
 _WORST = 15
 _TIE = 1e-9
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem } p { color: #566070 } img { width: 34rem; max-width: 100% } div { overflow-x: auto }
@@ -33,7 +34,7 @@ def write_report(path: Path, source: str, comparison: Comparison, summary: pl.Da
         parts += [*_wins(comparison, shared[0], reference), *_worst(comparison, shared[0])]
     path.write_text(
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">"""
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f"<title>gbrank: {escape(source)}</title><style>{_STYLE}</style>\n" + "\n".join(parts) + "\n</html>\n",
         "utf-8",
     )

@@ -25,7 +25,7 @@ def folds_of(data: RankingData, n_folds: int, seed: int) -> np.ndarray:
 
 
 def splits(config: Config, datasets: Datasets) -> Iterator[Split]:
-    """With a test file, one split for each repeat. Otherwise each fold is tested in turn, and the next one stops early."""
+    """Each fold is tested in turn, and the next one stops early. A test file makes one split for each repeat."""
     main, validation, test = datasets
     for repeat in range(config.repeats):
         data = main.shuffled(config.seed + repeat)

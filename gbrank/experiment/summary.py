@@ -39,7 +39,8 @@ def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> t
     for row in summary.filter(metric=str(metric)).iter_rows(named=True):
         difference = "reference" if row["model"] == reference.name else "-"
         if row["difference"] is not None:
-            difference = f"{row['difference']:+.4f} ± {row['margin']:.4f}{' *' if abs(row['difference']) > row['margin'] else '  '}"
+            mark = "*" if abs(row["difference"]) > row["margin"] else " "
+            difference = f"{row['difference']:+.4f} ± {row['margin']:.4f} {mark}"
         value = "-" if row["value"] is None else f"{row['value']:.4f}"
         rows.append([row["model"], value, difference, f"{row['trees']:.0f}", f"{row['seconds']:.1f}"])
     return ["Model", str(metric), "Difference (95%)", "Trees", "Seconds"], rows
@@ -49,8 +50,9 @@ def footnote(comparison: Comparison, metric: Metric) -> str:
     counted = int(np.count_nonzero(comparison.judge.scorers[metric].weights))
     debiased = " Debiased by inverse propensities." if comparison.judged.targets.propensity is not None else ""
     return (
-        f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; {metric.gain} gain, ties averaged.{debiased} "
-        "Intervals are paired by query and corrected for the number of models; * excludes 0. Trees and seconds are per fit."
+        f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; "
+        f"{metric.gain} gain, ties averaged.{debiased} Intervals are paired by query and corrected for the number of "
+        "models; * excludes 0. Trees and seconds are per fit."
     )
 
 

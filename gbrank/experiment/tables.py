@@ -14,7 +14,7 @@ def id_column(ids: np.ndarray) -> Any:
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """Parquet if the name says so, or else CSV, where an apostrophe keeps a spreadsheet from running text as a formula."""
+    """Parquet, TSV or CSV, by the name. In text, an apostrophe keeps a spreadsheet from running an id as a formula."""
     if path.suffix.lower() == ".parquet":
         frame.write_parquet(path)
         return

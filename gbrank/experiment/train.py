@@ -4,13 +4,15 @@ from pathlib import Path
 
 import polars as pl
 
+from gbrank.core.checks import import_extra
 from gbrank.core.outputs import write_json
-from gbrank.experiment.config import Config
+from gbrank.experiment.config import Cluster, Config, ModelConfig
 from gbrank.experiment.console import say, say_hints
 from gbrank.experiment.datasets import as_seen_by, for_judging, load_datasets
 from gbrank.experiment.hints import hints
 from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.tables import id_column, write_table
+from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import check_destination, model_folder
 from gbrank.model.training import fit
 
@@ -21,6 +23,9 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
     check_destination(out, overwrite)
     chosen = config.single_model()
     config, recipe = config.model_copy(update={"model": chosen, "models": None}), config.recipe(chosen)
+    if config.cluster is not None:
+        _train_on_cluster(config, config.cluster, chosen, out, overwrite)
+        return
     data, validation, test = load_datasets(config)
     say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
     say_hints(hints([chosen], data))
@@ -40,7 +45,7 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
             )
         details = {
             "seconds": result.seconds,
-            "params": recipe.host_params(len(data.labels)),
+            "params": recipe.params_for(as_seen_by(chosen, data)),
             "validation_curve": result.curve,
         }
         write_json(draft / "results.json", scores | details)
@@ -52,3 +57,20 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
             + ", ".join(f"{p}: {b:+.2f}" for p, b in list(model.position_bias.items())[:20])
         )
     say(f"Saved {model.trees} trees to {out} after {result.seconds:.1f} s.")
+
+
+def _train_on_cluster(config: Config, cluster: Cluster, chosen: ModelConfig, out: Path, overwrite: bool) -> None:
+    import_extra("distributed", "dask")
+    from gbrank.hosts.dask.training import connect
+
+    files = config.data
+    if files.path is None or files.validation or files.test or not chosen.debias:
+        raise ValueError(
+            "A cluster needs data.path, of Parquet files, and takes no data.validation, data.test or debias."
+        )
+    say(f"Training {chosen.max_trees} trees of {chosen.name} on a cluster.")
+    with connect(cluster.address, cluster.workers, config.threads) as client:
+        model = fit_distributed(config.recipe(chosen), client, files.path, files.columns())
+        with model_folder(model, out, overwrite) as draft:
+            config.write(draft / CONFIG_FILE)
+    say(f"Saved {model.trees} trees to {out}.")

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, cast, get_args
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from gbrank.core.checks import check_choice, import_extra
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
 from gbrank.hosts.callbacks import Objective
+from gbrank.hosts.trees import Tree
 from gbrank.losses import Loss
 
 HostName = Literal["lightgbm", "xgboost", "catboost"]
@@ -32,6 +33,7 @@ class Job:
     valid: RankingData | None = None
     watch: Callable[[np.ndarray], bool] | None = None
     patience: int = 0  # For a host that cannot be watched as it trains.
+    random_trees: int | None = None  # After this many, trees search for their thresholds again.
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,28 @@ class Host(Protocol):
     """The functions of a host's `booster` module."""
 
     MODEL_FILE: str
+    L2: str  # The name of the L2 penalty on leaves.
     SEARCH_SPACE: dict[str, Any]  # For `tune`. By name: a list of choices, or (low, high, on a log scale).
 
     def check_params(self, params: dict[str, Any]) -> dict[str, Any]: ...
-    def preset(self, loss: Loss | None, n_rows: int | None) -> dict[str, Any]: ...
+    def preset(self, loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]: ...
     def train(self, job: Job) -> Trained: ...
-    def truncated(self, booster: Any, trees: int) -> Any: ...
+    def truncated(self, booster: Any, count: int) -> Any: ...
     def predict(self, booster: Any, matrix: Matrix, threads: int) -> np.ndarray: ...
     def importances(self, booster: Any) -> np.ndarray: ...
     def save(self, booster: Any, path: Path) -> None: ...
     def load(self, path: Path) -> Any: ...
+
+
+class Exporter(Host, Protocol):
+    def adopt(self, booster: Any) -> tuple[Any, list[str]]: ...
+    def trees(self, booster: Any) -> list[Tree]: ...
+
+
+def get_exporter(name: str) -> Exporter:
+    if name == "catboost":
+        raise ValueError("A CatBoost run needs no export: its model.cbm is CatBoost's own file.")
+    return cast(Exporter, get_host(name))
 
 
 def get_host(name: str) -> Host:

@@ -87,12 +87,11 @@ class _Training:
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
         self.gradients = loss.bind(targets, HESSIAN_FLOOR)
-        if loss.compares_rows and not targets.varies(targets.labels).any():
-            raise ValueError(f"No query holds two different labels, so {type(loss).__name__} has nothing to learn.")
+        loss.check_learnable(targets)
         if targets.position is not None:
             self.gradients = PositionBias(self.gradients, targets.position)
         self.rows = len(targets.labels)
-        self.salt = zlib.crc32(targets.labels)  # Workers that hold different rows draw different noise.
+        self.salt = zlib.crc32(targets.labels.data)  # Workers that hold different rows draw different noise.
         self.booster: Callable[[], Any] = lambda: None
         self.threads: int | None = None
         self.calls = 0
@@ -136,13 +135,13 @@ class Objective:
                 training.gradients.restart()
         if np.shape(scores) != (training.rows,):
             raise ValueError(f"Expected one score for each of {training.rows} rows, got shape {np.shape(scores)}.")
-        scores = np.require(scores, np.float64, "CW")
+        scores = np.require(scores, np.float64, ["C", "W"])
         training.calls += 1
         if training.calls == 3 and booster is not None and scores.min() == scores.max():
             warnings.warn(f"The first trees made no split. Lower {self.split_limits}, or add data.", stacklevel=2)
         # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
         sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
-        result = training.gradients(scores, zlib.crc32(sample, training.salt), training.threads)
+        result = training.gradients(scores, zlib.crc32(sample.data, training.salt), training.threads)
         if isinstance(training.gradients, PositionBias):
             self.position_bias = training.gradients.curve()
         return result

@@ -65,6 +65,10 @@ class Loss:
                 raise ValueError(f"{self!r} cannot use {name}=.")
         return bind_kernel(self.kernel(targets), targets, hessian_floor)
 
+    def check_learnable(self, targets: Targets) -> None:
+        if self.compares_rows and not targets.varies(targets.labels).any():
+            raise ValueError(f"No query holds two different labels, so {type(self).__name__} has nothing to learn.")
+
     def kernel(self, targets: Targets) -> Kernel:
         raise NotImplementedError
 

@@ -23,7 +23,8 @@ def estimate_confusion(first: Any, second: Any, grades: int | None = None) -> np
     """The matrix from rows that were labelled twice, by two independent and equally good judges.
 
     Both labels can be wrong, so their disagreements show two steps of error: first label to truth, and truth to second
-    label. Taking the two steps as alike, one step is the square root of the matrix of agreements.
+    label. Taking a label a with true grade u to be as common as the reverse makes the two steps alike, so one step is
+    the square root of the matrix of agreements.
     """
     first = as_numbers(first, "the first labels")
     second = as_numbers(second, "the second labels", len(first))
@@ -45,7 +46,7 @@ def as_confusion(confusion: Any) -> tuple[tuple[float, ...], ...]:
     rows = [as_numbers(row, f"confusion row {a}", len(confusion), "grade") for a, row in enumerate(confusion)]
     check_count("The number of grades in confusion", len(rows), 2, MAX_GRADES)
     matrix = np.array(rows, np.float64)
-    require((matrix >= 0).all(axis=1), matrix, "confusion's entries", "0 or more")
+    require(matrix.min(axis=1) >= 0, matrix, "confusion's entries", "0 or more")
     require(abs(matrix.sum(axis=1) - 1) < 1e-3, matrix, "confusion's rows", "chances that add up to 1")
     return tuple(map(tuple, matrix.tolist()))
 

@@ -76,7 +76,8 @@ class LambdaRank(Loss):
     """`metric` is "ndcg", "dcg", "map", "mrr" or "err", with an optional "@k".
 
     Only pairs with a row among the top `truncation` count, and plain "ndcg" takes its ideal DCG there. `normalize`
-    divides a pair's weight by 0.01 + its score gap, and damps a query's total as LightGBM does.
+    divides a pair's weight by 0.01 + its score gap, and damps a query's total as LightGBM does. That would undo
+    inverse propensities, so they turn it off.
     """
 
     metric: str = "ndcg"
@@ -95,6 +96,6 @@ class LambdaRank(Loss):
 
     def kernel(self, targets: Targets) -> Kernel:
         swaps = metric_swaps(targets, self.metric, self.gain, self.max_label, self.truncation)
-        top = min(np.count_nonzero(swaps.discounts), self.truncation or targets.longest)
-        params = LambdaRankParams(swaps, int(top), self.normalize)
+        top = min(int(np.count_nonzero(swaps.discounts)), int(self.truncation or targets.longest))
+        params = LambdaRankParams(swaps, top, self.normalize and targets.propensity is None)
         return Kernel(_queries, params, pairs.PAIR_COLUMNS, targets.longest, targets.varies(swaps.gains))

@@ -15,7 +15,7 @@ from gbrank.core.memory import as_doubles, as_ints, at, load, load_pairs, store,
 from gbrank.core.noise import scramble
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
 from gbrank.core.targets import Targets
-from gbrank.losses.queries import NO_VALUES, Query, column
+from gbrank.losses.queries import NO_VALUES, Query, as_floats, column
 
 # Scratch columns. Scores are float64 and take two: float32 would blur close scores far from the query's others.
 SCORES, ORDER, GAINS, GRAD, HESS, OWN_SUMS, SPARE = 0, 2, 3, 4, 5, 6, 8
@@ -119,7 +119,9 @@ def label_order(targets: Targets, max_pairs_per_row: int | None) -> LabelOrder:
     closes_run[targets.offsets[1:] - 1] = True
     run_ends = np.flatnonzero(closes_run) + 1
     first_loser = (np.repeat(run_ends, np.diff(run_ends, prepend=0)) - starts).astype(np.int32)
-    weights = NO_VALUES if targets.propensity is None else (1 / targets.propensity[order + starts]).astype(np.float32)
+    weights = (
+        NO_VALUES if targets.propensity is None else as_floats(targets.debiased(np.ones(len(order)))[order + starts])
+    )
     return LabelOrder(order, first_loser, weights, -(-int(max_pairs_per_row or 2**31) // LANES))
 
 

@@ -113,7 +113,7 @@ def _finish(batch: Batch, start: int, stop: int) -> bool:
     for row in range(start, stop, LANES):
         grad, hess = load_until(batch.grad, row, stop, 0.0), load_until(batch.hess, row, stop, 0.0)
         poison += (grad + np.sqrt(hess)) * 0.0  # The root also catches a negative Hessian.
-        hess = np.maximum(hess, abs(grad) * batch.hessian_floor)
+        hess = np.where(hess >= 0.0, np.maximum(hess, abs(grad) * batch.hessian_floor), hess)
         if len(batch.weights):
             weight = load_until(batch.weights, row, stop, 0.0)
             grad, hess = grad * weight, hess * weight

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_numbers, require
+from gbrank.core.checks import as_numbers, naming_rows, require
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import Targets
@@ -64,7 +64,8 @@ def evaluate(
     for name, metric in chosen.items():
         if metric.takes_probabilities:
             require((scores >= 0) & (scores <= 1), scores, "scores", f"probabilities for {name}, as from predict_proba")
-        scorer = metric.bind(targets, judged)
+        with naming_rows(grouping.order if missed is None else None):
+            scorer = metric.bind(targets, judged)
         values = result.per_query[name] = scorer.per_query(grouped_scores, None)
         result[name], result.weights[name] = scorer.mean(values), scorer.weights
         result.skipped[name] = int(np.isnan(values).sum())
@@ -76,7 +77,7 @@ def _with_missed(
 ) -> tuple[Grouping, Targets]:
     labels = as_numbers(missed[0], "the missed labels")
     require(labels >= 0, labels, "the missed labels", "0 or more")
-    ids = as_ids(missed[1], len(labels), "the missed qid").astype(object) if len(labels) else []
+    ids = as_ids(missed[1], len(labels), "the missed qid").astype(object) if len(labels) else np.empty(0, object)
     if len(labels) and isinstance(ids[0], str) != isinstance(grouping.ids[0], str):
         raise ValueError(f"The missed qid {ids[0]!r} and the qid {grouping.ids[0]!r} must both be text, or neither.")
     everything = Grouping.of(np.concatenate([targets.per_row(grouping.ids.astype(object)), ids]))

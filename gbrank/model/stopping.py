@@ -33,7 +33,7 @@ class Stopper:
         self._began = time.perf_counter()
 
     def __call__(self, scores: np.ndarray) -> bool:
-        scores = np.require(scores, np.float64, "CW")
+        scores = np.require(scores, np.float64, ["C", "W"])
         if not np.isfinite(scores).all():
             raise ValueError(f"Scores stopped being finite at tree {len(self.curve) + 1}. Lower the learning rate.")
         values = self._scorer.per_query(expit(scores) if self._metric.takes_probabilities else scores, self._threads)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gbrank.clicks.calibration import CalibrationMethod, Calibrator, fit_calibrator
 from gbrank.clicks.position_bias import propensities_from
-from gbrank.core.checks import check_choice, check_count, check_positive, require
+from gbrank.core.checks import check_choice, check_count, check_positive, naming_rows, require
 from gbrank.core.threads import usable_threads
 from gbrank.data.folds import held_out, split_units
 from gbrank.data.query_features import QueryFeatures, with_query_features
@@ -24,7 +24,8 @@ from gbrank.model.stopping import Stopper
 _LEAST_QUERIES_TO_HOLD_OUT = 10
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
 _REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a second run.
-_PILOT_TREES = 200
+_PILOT_TREES = 100
+_CLICK_NOISE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +67,24 @@ class Recipe:
     def calibrated_loss(self) -> bool:
         return self.loss is not None and self.loss.calibrated
 
-    def host_params(self, rows: int) -> dict[str, Any]:
+    def host_params(self, rows: int, queries: int, noise: float = 1.0) -> dict[str, Any]:
         host = get_host(self.host)
-        return (host.preset(self.loss, rows) if self.preset else {}) | host.check_params(self.params)
+        preset = host.preset(self.loss, rows, queries) if self.preset else {}
+        return {
+            name: value * noise if name == host.L2 else value for name, value in preset.items()
+        } | host.check_params(self.params)
+
+    def params_for(self, data: RankingData) -> dict[str, Any]:
+        """Hessians overstate what a click log knows, so the preset's L2 penalty rises by as much.
+
+        Slates of one query repeat its rows, clicks are noisier than judgments, and inverse propensities add variance.
+        """
+        queries = int(split_units(data.offsets, data.columns.get("split_by")).max()) + 1
+        noise = len(data.group) / queries * (_CLICK_NOISE if data.columns.keys() & {"position", "propensity"} else 1)
+        if "propensity" in data.columns and data.labels.any():
+            weights = data.targets.debiased(np.ones(len(data.labels)))[data.labels != 0]
+            noise *= float((weights**2).sum() / weights.sum())
+        return self.host_params(len(data.labels), queries, noise)
 
     def stopping_metric(self) -> Metric:
         return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")
@@ -89,12 +105,14 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
         usable_threads(recipe.threads),
         data.schema,
     )
-    if recipe.calibration is not None:
-        require((data.labels >= 0) & (data.labels <= 1), data.labels, "labels", "from 0 to 1 for calibration")
-    data = _extended(recipe, data)
+    _check_labels(recipe, data)
+    data = extended(recipe, data)
     train, valid = _split(recipe, data, validation)
-    params = recipe.host_params(len(data.labels))
+    params = recipe.params_for(data)
     job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed)
+    if params.get("extra_trees") and "extra_trees" not in host.check_params(recipe.params):
+        # Random thresholds resist noise but blur sharp steps. If the held-out queries want more trees, they get exact ones.
+        job = dataclasses.replace(job, random_trees=Recipe.min_trees)
     calibrator, curve, curve_seconds = Calibrator() if recipe.calibrated_loss else None, [], []
     if valid is None:
         trees = recipe.max_trees if recipe.validation_fraction == 0 else min(recipe.min_trees, recipe.max_trees)
@@ -117,15 +135,31 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     booster = host.truncated(trained.booster, trees)
     if valid is not None and recipe.calibration is not None:
         calibrator = fit_calibrator(recipe.calibration, host.predict(booster, valid.features, threads), valid.targets)
-    if not host.importances(booster).any():
+    bias = {} if trained.objective is None else trained.objective.position_bias
+    model = Model(recipe.host, booster, trees, schema, recipe.query_features, calibrator, bias)
+    warn_if_constant(model)
+    return Fit(model, curve, curve_seconds, time.perf_counter() - began)
+
+
+def _check_labels(recipe: Recipe, data: RankingData) -> None:
+    """On all the data at once, before a host turns a bad label into a good one or a split renumbers the rows."""
+    with naming_rows(data.source_rows):
+        if recipe.calibration is not None:
+            require((data.labels >= 0) & (data.labels <= 1), data.labels, "labels", "from 0 to 1 for calibration")
+        if recipe.loss is not None:
+            recipe.loss.bind(data.targets)
+            recipe.loss.check_learnable(data.targets)
+        if recipe.validation_fraction > 0:
+            recipe.stopping_metric().sums(data.targets)
+
+
+def warn_if_constant(model: Model) -> None:
+    if not get_host(model.host).importances(model.booster).any():
         warnings.warn(
             "No tree made a split, so every row gets the same score. Add data, or lower min_data_in_leaf (LightGBM) "
             "or min_child_weight (XGBoost) in params.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    bias = {} if trained.objective is None else trained.objective.position_bias
-    model = Model(recipe.host, booster, trees, schema, recipe.query_features, calibrator, bias)
-    return Fit(model, curve, curve_seconds, time.perf_counter() - began)
 
 
 def with_learned_propensity(data: RankingData, source: RankingData, seed: int, threads: int | None) -> RankingData:
@@ -134,14 +168,14 @@ def with_learned_propensity(data: RankingData, source: RankingData, seed: int, t
     A metric needs a bias that stands still: judged by the bias being learned, rounds could not be compared.
     """
     host, loss = get_host("lightgbm"), Softmax()  # Its offsets are the logs of examination rates.
-    params = host.preset(loss, len(source.labels)) | {"learning_rate": 0.1}
+    params = Recipe(objective=loss, params={"learning_rate": 0.2}).params_for(source)
     source = source.with_columns(sampling_probability=None)
     pilot = host.train(Job(source, loss, params, _PILOT_TREES, usable_threads(threads), seed)).objective
     assert pilot is not None
     return data.with_columns(position=None, propensity=propensities_from(pilot.position_bias, data.columns["position"]))
 
 
-def _extended(recipe: Recipe, data: RankingData) -> RankingData:
+def extended(recipe: Recipe, data: RankingData) -> RankingData:
     if recipe.query_features is None:
         return data
     table = with_query_features(data.table, np.repeat(np.arange(len(data.group)), data.group), recipe.query_features)
@@ -154,7 +188,7 @@ def _split(
     if isinstance(validation, RankingData):
         if "position" in validation.columns and "position" not in data.columns:
             raise ValueError("The validation data has positions, so the training data needs them too.")
-        return data, _extended(recipe, validation)
+        return data, extended(recipe, validation)
     if validation is None and recipe.validation_fraction > 0:
         units = split_units(data.offsets, data.columns.get("split_by"))
         useful = data.targets.varies(data.labels)
@@ -167,6 +201,6 @@ def _split(
         return data.take(~validation), data.take(validation)
     if recipe.calibration is not None:
         raise ValueError(
-            f"Calibration needs held-out queries: a validation_fraction, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
+            f"Calibration needs a validation_fraction above 0, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
         )
     return data, None

@@ -21,7 +21,7 @@ __all__ = ["Columns", "naming", "read", "read_columns"]
 def read(path: str | Path, **columns: Any) -> RankingData:
     """Read LETOR, SVMrank, RankLib, LightGBM or CatBoost text, CSV, TSV or Parquet. Text may be gzipped.
 
-    The keywords name a table's columns (`qid`, `label`, `features`, `drop`, `categorical`, `weight`, ...); see `Columns`.
+    The keywords name a table's columns (`qid`, `label`, `features`, `drop`, `categorical`, ...); see `Columns`.
     """
     return read_columns(Path(path), Columns.checked(columns))
 
@@ -73,6 +73,6 @@ def _read(path: Path, columns: Columns, need_labels: bool) -> RankingData:
         f"the query column {columns.qid!r}" if columns.qid else "a query column such as 'qid' (give its name as qid=)"
     )
     raise ValueError(
-        f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or .query "
-        f"file lies beside it. Qrels and run files hold no features. The first line is {first[:120]!r}."
+        f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or "
+        f".query file lies beside it. Qrels and run files hold no features. The first line is {first[:120]!r}."
     )

@@ -18,7 +18,7 @@ from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
 from gbrank.data.schema import Schema
 
 # Spelled as `plain` leaves them. A later group counts only if no column has a name from an earlier one.
-USUAL_NAMES = {
+USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
     "qid": [
         ("qid", "queryid", "groupid", "srchid", "searchid", "sessionid", "slateid", "requestid"),
         ("query", "group", "session"),
@@ -35,7 +35,7 @@ _GIVEAWAYS = {*USUAL_NAMES["label"][0], "bookingbool", "position", "propensity",
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """Which column plays which role. Names match in any letter case. Other columns are features, unless `features` lists them."""
+    """Which column plays which role. Letter case is ignored. The rest are features, unless `features` is given."""
 
     qid: str | None = None
     label: str | None = None
@@ -59,12 +59,12 @@ class Columns:
         for name in options:
             check_choice("option", name, [field.name for field in dataclasses.fields(cls)])
         check_choice("decimal", options.get("decimal"), (".", ",", None))
-        lists = {
+        lists: dict[str, Any] = {
             name: [options[name]] for name in ("features", "drop", "categorical") if isinstance(options.get(name), str)
         }
         return cls(**options | lists)
 
-    def roles(self) -> dict[str, str]:
+    def roles(self) -> dict[str, Any]:
         return {role: name for role in (*ID_ROLES, *NUMERIC_ROLES) if (name := getattr(self, role)) is not None}
 
 

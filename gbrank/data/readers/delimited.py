@@ -56,7 +56,7 @@ def read_delimited(path: Path, separator: str, first_line: int, has_header: bool
 
 
 def _named(cells: pl.DataFrame) -> pl.DataFrame:
-    """Columns with no name, such as pandas' index or a spreadsheet's empty margin, are left out if they hold nothing else."""
+    """Leaves out a first column with no name, which is pandas' index, and a spreadsheet's empty margins."""
     names, body = [(name or "").strip().removeprefix("# ") for name in cells.row(0)], cells[1:]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ValueError(f"two columns are named {repeated[0]!r}.")
@@ -69,8 +69,8 @@ def _named(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check_widths(content: bytes, separator: str, first_line: int, quoted: bool) -> None:
-    text, quoting = io.StringIO(content.decode(), newline=""), csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    rows, width = csv.reader(text, delimiter=separator, quoting=quoting, strict=True), 0
+    text = io.StringIO(content.decode(), newline="")
+    rows, width = csv.reader(text, delimiter=separator, quotechar='"' if quoted else None, strict=True), 0
     try:
         for row in rows:
             width = width or len(row)

@@ -21,7 +21,7 @@ _DENSE_WIDTH = 1000  # A wider file stays sparse if under a tenth of its cells h
 _LINE = re.compile(r"\s*[^\s#]+\s+(qid:|\d+:[^\s:]*(\s|$))", re.IGNORECASE)
 _PROBLEMS = {
     scanner.BAD_LABEL: "is not a finite number, as a label must be. Start a line of text with #",
-    scanner.BAD_FEATURE: "is not index:value, with a decimal point and within float32. Is the line cut short?",
+    scanner.BAD_FEATURE: "is not index:value, with a decimal point and within float32, or the line is cut short",
     scanner.LARGE_INDEX: f"has a feature index above the limit of {scanner.MAX_FEATURE_INDEX:,}",
     scanner.REPEATED_INDEX: "repeats a feature index of that line",
     scanner.BAD_QID: "has no query id",
@@ -78,9 +78,7 @@ def read_letor(path: Path, columns: Columns) -> RankingData:
         status, fault = rows.add(block if ends_in_newline else block + b"\n")
         if status != scanner.OK:
             token = block[fault : fault + 60].split()[0].decode(errors="replace")
-            raise ValueError(
-                f"on line {_line_of(path, number, fault)}, {token!r} {_PROBLEMS[status]}".rstrip("?") + "."
-            )
+            raise ValueError(f"on line {_line_of(path, number, fault)}, {token!r} {_PROBLEMS[status]}.")
     widths = np.concatenate(rows.widths)
     if not widths.any():
         raise ValueError("found no features to read: the lines hold labels and query ids, but no index:value pairs.")

@@ -18,7 +18,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Scanned(NamedTuple):
-    """Room for one block's rows. A row's id is `text[id_starts[row] : id_stops[row]]`; a start of -1 repeats the last."""
+    """Room for a block's rows. A row's id is `text[id_starts[row] : id_stops[row]]`; a start of -1 repeats one."""
 
     labels: np.ndarray
     id_starts: np.ndarray

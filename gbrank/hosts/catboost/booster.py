@@ -15,6 +15,7 @@ from gbrank.hosts.base import Job, Trained, dense
 from gbrank.losses import Loss
 
 MODEL_FILE = "model.cbm"
+L2 = "l2_leaf_reg"
 SEARCH_SPACE: dict[str, Any] = {}
 _OBJECTIVES = ("YetiRank", "YetiRankPairwise", "PairLogit", "QueryRMSE", "QuerySoftMax", "LambdaMart", "RMSE")
 
@@ -26,7 +27,7 @@ def check_params(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
-def preset(loss: Loss | None, n_rows: int | None) -> dict[str, Any]:
+def preset(loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]:
     return {}
 
 
@@ -66,8 +67,8 @@ def _pool(data: RankingData) -> catboost.Pool:
     return catboost.Pool(_features(data.features, categorical), data.labels, categorical, group_id=queries, **weights)
 
 
-def truncated(booster: catboost.CatBoost, trees: int) -> catboost.CatBoost:
-    booster.shrink(trees)
+def truncated(booster: catboost.CatBoost, count: int) -> catboost.CatBoost:
+    booster.shrink(count)
     return booster
 
 

@@ -100,8 +100,8 @@ class LGBMRankerObjective(LightGBMObjective):
         super().__init__(loss)
         self._by_thread: dict[int, _Arrays] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Loss]]:
-        return type(self), (self.loss,)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_by_thread": {}}
 
     def fields(self, dataset: Any) -> Fields:
         return dataset.fields

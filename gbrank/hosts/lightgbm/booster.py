@@ -10,15 +10,17 @@ import numpy as np
 from gbrank.core.gains import gains_of
 from gbrank.core.targets import SIDE_DATA
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.schema import Matrix
+from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained
 from gbrank.hosts.callbacks import attach
 from gbrank.hosts.lightgbm.adapters import lightgbm_objective
 from gbrank.hosts.lightgbm.params import SEARCH_SPACE, check_params, preset
+from gbrank.hosts.lightgbm.trees import trees
 
-__all__ = ["SEARCH_SPACE", "check_params", "preset"]
+__all__ = ["SEARCH_SPACE", "check_params", "preset", "trees"]
 
 MODEL_FILE = "model.txt"
+L2 = "lambda_l2"
 
 
 def train(job: Job) -> Trained:
@@ -40,15 +42,33 @@ def train(job: Job) -> Trained:
     def watch(scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
         return "stop", float(job.watch is not None and job.watch(scores)), True
 
-    def stop(state: Any) -> None:
+    def after_tree(state: Any) -> None:
+        if state.iteration + 1 == job.random_trees:
+            state.model.reset_parameter({"extra_trees": False})
         if any(result[1] == "stop" and result[2] for result in state.evaluation_result_list):
             raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
 
     valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
     try:
-        return Trained(lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[stop]), objective)
+        booster = lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[after_tree])
     except lgb.basic.LightGBMError as error:
+        if "num_features()) > (0)" in str(error):
+            raise ValueError("No feature has two values in enough rows to split on (min_data_in_bin).") from error
         raise ValueError(f"LightGBM refused to train: {error}") from error
+    return Trained(with_categories(booster, job.train.schema), objective)
+
+
+def with_categories(booster: lgb.Booster, schema: Schema) -> lgb.Booster:
+    """So that the native model gives a pandas frame's categories the codes that it was trained on."""
+    typed = [
+        [int(text) for text in texts] if all(map(_is_whole, texts)) else texts for texts in schema.categories.values()
+    ]
+    booster.pandas_categorical = typed or None
+    return booster
+
+
+def _is_whole(text: str) -> bool:
+    return re.fullmatch(r"0|-?[1-9][0-9]*", text) is not None
 
 
 def _dataset(data: RankingData, labels: np.ndarray, params: dict[str, Any]) -> lgb.Dataset:
@@ -71,8 +91,13 @@ def native_names(names: list[str]) -> list[str]:
     return cleaned if len(set(cleaned)) == len(names) else [f"{name}_{index}" for index, name in enumerate(cleaned)]
 
 
-def truncated(booster: lgb.Booster, trees: int) -> lgb.Booster:
-    return lgb.Booster(model_str=booster.model_to_string(num_iteration=trees))
+def adopt(booster: lgb.Booster) -> tuple[lgb.Booster, list[str]]:
+    """A user's own booster, and its features' names. LightGBM itself leaves out the trees after the best round."""
+    return booster, booster.feature_name()
+
+
+def truncated(booster: lgb.Booster, count: int) -> lgb.Booster:
+    return lgb.Booster(model_str=booster.model_to_string(num_iteration=count))
 
 
 def predict(booster: lgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:

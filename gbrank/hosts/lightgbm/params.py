@@ -3,8 +3,9 @@
 from functools import cache
 from typing import Any
 
-from gbrank.core.checks import check_choice, check_count
+from gbrank.core.checks import check_choice
 from gbrank.hosts.lightgbm.adapters import lightgbm_objective, refuse_query_bagging
+from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
 from gbrank.losses import Loss, as_loss
 
 SEARCH_SPACE = {
@@ -17,29 +18,32 @@ SEARCH_SPACE = {
 }
 
 
-def lightgbm_params(loss: Loss | str, n_rows: int | None = None, **params: Any) -> dict[str, Any]:
-    """The objective, with tree settings for `n_rows` training rows. Further LightGBM parameters replace the preset's."""
+def lightgbm_params(
+    loss: Loss | str, n_rows: int | None = None, n_queries: int | None = None, **params: Any
+) -> dict[str, Any]:
+    """The objective, with tree settings for data of this size. Further parameters replace the preset's."""
     loss = as_loss(loss)
     refuse_query_bagging(params)
     quiet = {"metric": "None", "verbosity": -1}  # LightGBM's NDCG refuses fractional labels and long queries.
-    return quiet | preset(loss, n_rows) | check_params(params) | {"objective": lightgbm_objective(loss)}
+    return quiet | preset(loss, n_rows, n_queries) | check_params(params) | {"objective": lightgbm_objective(loss)}
 
 
-def preset(loss: Loss | None, n_rows: int | None) -> dict[str, Any]:
-    if n_rows is not None:
-        check_count("n_rows", n_rows, 1, 2**63)
-    rows = n_rows or 30_000
-    return {
-        "learning_rate": 0.05,
-        "extra_trees": True,
+def preset(loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]:
+    queries = query_count(n_rows, n_queries)
+    depth = depth_for(queries)
+    params = {
+        "learning_rate": 0.1 if is_large(queries) else 0.05,
+        "max_depth": depth,
+        "num_leaves": 2**depth,
+        "extra_trees": not is_large(queries),
         "feature_fraction": 0.5,
         "lambda_l2": 1.0,
-        "max_depth": 6,
-        "num_leaves": 63,
-        "max_bin": 63,
-        "min_data_in_leaf": min(20, max(1, rows // 50)),
-        "force_col_wise": True,
+        "force_col_wise": True,  # Otherwise LightGBM picks a layout by timing both, and runs can differ.
     }
+    # Only where they must be: LightGBM refuses to change these two for a Dataset that is built already.
+    if n_rows and is_tiny(n_rows):
+        params |= {"min_data_in_leaf": max(1, n_rows // 50), "min_data_in_bin": 1}
+    return params
 
 
 def check_params(params: dict[str, Any]) -> dict[str, Any]:
@@ -49,6 +53,11 @@ def check_params(params: dict[str, Any]) -> dict[str, Any]:
     checked = {_main_names()[name]: value for name, value in params.items()}
     if "objective" in checked:
         raise ValueError("objective is no tree setting. Give the loss as loss=.")
+    # The preset's limit on one must not cap the caller's choice of the other.
+    if isinstance(depth := checked.get("max_depth"), int):
+        checked.setdefault("num_leaves", 2 ** min(depth, 10) if depth > 0 else 31)
+    elif "num_leaves" in checked:
+        checked.setdefault("max_depth", -1)
     if checked.get("force_row_wise"):
         checked.setdefault("force_col_wise", False)
     return checked

@@ -13,15 +13,17 @@ from scipy import sparse
 from gbrank.core.gains import gains_of
 from gbrank.core.targets import SIDE_DATA
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.schema import Matrix
+from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained, dense
-from gbrank.hosts.callbacks import attach
+from gbrank.hosts.callbacks import attach, attached
 from gbrank.hosts.xgboost.adapters import xgboost_objective
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, check_params, preset
+from gbrank.hosts.xgboost.trees import trees
 
-__all__ = ["SEARCH_SPACE", "check_params", "preset"]
+__all__ = ["SEARCH_SPACE", "check_params", "preset", "trees"]
 
 MODEL_FILE = "model.json"
+L2 = "reg_lambda"
 _BATCH_CELLS = 2**24
 
 
@@ -46,7 +48,7 @@ def _train(job: Job) -> Trained:
     matrices = [_matrix(job.train, params, label=labels, group=job.train.group, weight=job.train.targets.query_weights)]
     attach(matrices[0], **{name: job.train.columns.get(name) for name in SIDE_DATA})
     if "weight" in job.train.columns:  # A DMatrix with groups has no place for them.
-        matrices[0]._gbrank_side_data["row_weights"] = job.train.columns["weight"]
+        attached(matrices[0])["row_weights"] = job.train.columns["weight"]
     if job.valid is not None:
         matrices.append(_matrix(job.valid, params))
     booster = xgb.Booster(params, matrices)
@@ -58,21 +60,27 @@ def _train(job: Job) -> Trained:
 
 
 def _matrix(data: RankingData, params: dict[str, Any], **fields: Any) -> xgb.DMatrix:
-    types = (
-        ["c" if name in data.schema.categories else "q" for name in data.feature_names]
-        if data.schema.categories
-        else None
+    types = feature_types(data.schema)
+    return xgb.DMatrix(
+        dense(data.features), nthread=params["nthread"], feature_types=types, enable_categorical=True, **fields
     )
-    settings = {"nthread": params["nthread"], "feature_types": types, "enable_categorical": True}
-    return xgb.DMatrix(dense(data.features), **settings, **fields)
 
 
-def truncated(booster: xgb.Booster, trees: int) -> xgb.Booster:
-    return booster[:trees]
+def feature_types(schema: Schema) -> list[str] | None:
+    return ["c" if name in schema.categories else "q" for name in schema.names] if schema.categories else None
+
+
+def adopt(booster: xgb.Booster) -> tuple[xgb.Booster, list[str]]:
+    """A user's own booster, and its features' names. All its trees stay, as they do in its own `predict`."""
+    return booster, list(booster.feature_names or (f"f{index}" for index in range(booster.num_features())))
+
+
+def truncated(booster: xgb.Booster, count: int) -> xgb.Booster:
+    return booster[:count]
 
 
 def predict(booster: xgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
-    booster.set_param("nthread", threads)
+    booster.set_param({"nthread": threads})
     step = max(1, _BATCH_CELLS // matrix.shape[1]) if sparse.issparse(matrix) else matrix.shape[0]
     batches = (dense(matrix[start : start + step]) for start in range(0, matrix.shape[0], step))
     return np.concatenate(
@@ -86,7 +94,8 @@ def importances(booster: xgb.Booster) -> np.ndarray:
 
 
 def save(booster: xgb.Booster, path: Path) -> None:
-    path.write_bytes(booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
+    """By XGBoost's own rule: JSON under a name that ends in .json, and its binary form under any other."""
+    path.write_bytes(booster.save_raw("json" if path.suffix == ".json" else "ubj"))
 
 
 def load(path: Path) -> xgb.Booster:

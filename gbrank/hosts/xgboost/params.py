@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from gbrank.core.checks import check_choice, check_count, import_extra
+from gbrank.core.checks import check_choice, import_extra
+from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
 from gbrank.losses import Loss, as_loss
 
 _MAIN_NAMES = {
@@ -20,29 +21,29 @@ CUSTOM_OBJECTIVE = {"base_score": 0.0, "disable_default_eval_metric": 1}
 SEARCH_SPACE = {
     "max_depth": (2, 10, False),
     "subsample": (0.3, 1.0, False),
-    "colsample_bynode": (0.05, 1.0, True),
+    "colsample_bylevel": (0.05, 1.0, True),
     "reg_lambda": (0.01, 100.0, True),
     "min_child_weight": (0.001, 10.0, True),
     "max_bin": [16, 64, 256],
 }
 
 
-def xgboost_params(loss: Loss | str, n_rows: int | None = None, **params: Any) -> dict[str, Any]:
-    """Tree settings for `n_rows` training rows. Further XGBoost parameters replace the preset's."""
-    return CUSTOM_OBJECTIVE | preset(as_loss(loss), n_rows) | check_params(params)
+def xgboost_params(
+    loss: Loss | str, n_rows: int | None = None, n_queries: int | None = None, **params: Any
+) -> dict[str, Any]:
+    """Tree settings for data of this size. Further XGBoost parameters replace the preset's."""
+    return CUSTOM_OBJECTIVE | preset(as_loss(loss), n_rows, n_queries) | check_params(params)
 
 
-def preset(loss: Loss | None, n_rows: int | None) -> dict[str, Any]:
-    if n_rows is not None:
-        check_count("n_rows", n_rows, 1, 2**63)
+def preset(loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]:
+    queries = query_count(n_rows, n_queries)
     return {
-        "learning_rate": 0.05,
-        "max_depth": 5,
-        "subsample": 0.5,
-        "colsample_bynode": 0.1,
-        "reg_lambda": 3.0,
-        "min_child_weight": 0.01,
-        "max_bin": 64,
+        "learning_rate": 0.1 if is_large(queries) else 0.05,
+        "max_depth": depth_for(queries),
+        "subsample": 0.8,
+        "colsample_bylevel": 0.3 if is_large(queries) else 0.1,  # XGBoost's nearest match to LightGBM's extra_trees.
+        "reg_lambda": 1.0,
+        "min_child_weight": 0.001 if is_tiny(n_rows) else 0.1,  # YetiRank's Hessians add up to about 0.3 a query.
     }
 
 

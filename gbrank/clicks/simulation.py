@@ -1,0 +1,50 @@
+"""Synthetic clicks over any labelled set."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gbrank.clicks.exploration import Slates, epsilon_greedy
+from gbrank.core.checks import as_numbers, check_count
+from gbrank.core.gains import gains_of
+from gbrank.data.ranking_data import RankingData
+
+
+def simulate_clicks(
+    data: RankingData,
+    scores: Any,
+    *,
+    sessions: int = 10,
+    size: int = 20,
+    bias: float = 1.0,
+    noise: float = 0.1,
+    policy: Callable[..., Slates] | None = None,
+    seed: int = 0,
+) -> RankingData:
+    """Show each query's top `size` rows by `scores` in `sessions` slates, and draw clicks.
+
+    A row is examined with chance position^-bias, and then clicked with chance noise + (1 - noise) x its gain over the
+    highest gain. `policy` is `plackett_luce` or `epsilon_greedy`, perhaps through functools.partial.
+
+    The result has a query for each slate, in display order. Its `columns` hold position, propensity and, as split_by,
+    the original query id. Its `source_rows` index the rows of `data`. Under a policy, a slate ends with the candidates
+    that could have been shown and were not, at position 0: the policy's propensities are right only for the full list.
+    """
+    check_count("sessions", sessions)
+    if not (0 <= noise < 1 and 0 <= bias <= 10):
+        raise ValueError(f"noise must be from 0 to below 1, and bias from 0 to 10, got {noise!r} and {bias!r}.")
+    scores, gains = as_numbers(scores, "scores", len(data.labels)), gains_of(data.labels, "exponential")
+    appeal = noise + (1 - noise) * gains / (gains.max() or 1)
+    rng, looks = np.random.default_rng(seed), np.arange(1.0, size + 1) ** -bias
+    queries, parts = np.repeat(np.arange(len(data.group)), data.group), []
+    for session in range(sessions):
+        options: dict[str, Any] = {"size": size, "examination": looks, "seed": rng}
+        slates = policy(scores, queries, **options) if policy else epsilon_greedy(scores, queries, epsilon=0, **options)
+        rows = np.flatnonzero(slates.propensity > 0)
+        rows = rows[np.lexsort((slates.position[rows], ~slates.shown[rows], queries[rows]))]
+        parts.append((rows, session * len(data.group) + queries[rows], slates.position[rows], slates.propensity[rows]))
+    rows, slate, position, propensity = map(np.concatenate, zip(*parts, strict=True))
+    clicks = (rng.random(len(rows)) < np.append(0, looks)[position] * appeal[rows]).astype(np.float32)
+    columns = {"position": position, "propensity": propensity, "split_by": data.qid[rows]}
+    return RankingData(data.features[rows], clicks, slate, np.bincount(slate), data.schema, rows, columns)

@@ -1,0 +1,30 @@
+"""How the presets of both hosts follow the data's size. docs/quality.md tells how they were chosen."""
+
+import math
+
+from gbrank.core.checks import check_count
+
+_ROWS_PER_QUERY = 30  # Assumed where only rows are known.
+_USUAL_QUERIES = 2000
+
+
+def query_count(n_rows: int | None, n_queries: int | None) -> float:
+    for name, count in (("n_rows", n_rows), ("n_queries", n_queries)):
+        if count is not None:
+            check_count(name, count, 1, 2**63)
+    return n_queries or (n_rows / _ROWS_PER_QUERY if n_rows else _USUAL_QUERIES)
+
+
+def depth_for(queries: float) -> int:
+    """A query's rows share much of their noise, so it is queries that pay for depth: 2 at 50 of them, 5 at 2,000."""
+    return min(max(round(math.log(queries, 3.5) - 1), 2), 7)
+
+
+def is_large(queries: float) -> bool:
+    """With this much data, randomised splits underfit, and a higher learning rate saves time at little cost."""
+    return queries >= 10_000
+
+
+def is_tiny(n_rows: int | None) -> bool:
+    """Whether a host's usual limits on a leaf's size would forbid most splits."""
+    return n_rows is not None and n_rows < 1000

@@ -1,0 +1,51 @@
+"""Training one model on a Dask cluster."""
+
+import functools
+from typing import Any
+
+from gbrank.clicks.calibration import Calibrator
+from gbrank.core.checks import import_extra
+from gbrank.data.ranking_data import RankingData
+from gbrank.data.readers import Columns
+from gbrank.hosts.base import get_host
+from gbrank.model.model import Model
+from gbrank.model.training import Recipe, extended, warn_if_constant
+
+
+def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) -> Model:
+    """Trains `max_trees` trees: each worker sees only its own queries, so there is no metric to stop on."""
+    import_extra("distributed", "dask")
+    from gbrank.hosts.dask.partitions import partition
+    from gbrank.hosts.dask.training import TRAINERS, watched
+
+    if (loss := recipe.loss) is None:
+        raise ValueError(f"A cluster trains gbrank's losses, not the host's own objective {recipe.objective!r}.")
+    if recipe.calibration is not None:
+        raise ValueError("calibration needs held-out queries, which a cluster does not have. Use loss 'rcr' or 'bce'.")
+
+    def train() -> Model:
+        parts = partition(client, source, columns, functools.partial(_checked, recipe))
+        schema = client.submit(lambda data: data.schema, parts.futures[0]).result()
+        booster = TRAINERS[recipe.host](
+            parts, loss, recipe.host_params(sum(parts.rows), sum(parts.queries)), recipe.max_trees, recipe.seed, schema
+        )
+        booster = get_host(recipe.host).truncated(booster, recipe.max_trees)
+        return Model(
+            recipe.host,
+            booster,
+            recipe.max_trees,
+            parts.schema,
+            recipe.query_features,
+            Calibrator() if loss.calibrated else None,
+        )
+
+    model = watched(client, train)
+    warn_if_constant(model)
+    return model
+
+
+def _checked(recipe: Recipe, data: RankingData) -> RankingData:
+    """Bad labels must fail here. Once training has begun, one worker's error leaves the others waiting."""
+    assert recipe.loss is not None
+    recipe.loss.bind(data.targets)
+    return extended(recipe, data)

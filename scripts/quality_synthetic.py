@@ -1,0 +1,63 @@
+"""Quality checks on synthetic data, whose truth is known.
+
+python scripts/quality_synthetic.py [large] [confusion]
+"""
+
+import sys
+
+import numpy as np
+from timing import THREADS, print_table
+
+import gbrank
+from gbrank.experiment.config import ModelConfig
+from gbrank.metrics.significance import paired_difference
+from gbrank.model.training import fit
+
+
+def per_query(scores, data):
+    return gbrank.evaluate(scores, data.labels, data.qid).per_query["ndcg@10"]
+
+
+def row(name, values, reference):
+    gap = paired_difference(values, reference)
+    return [name, f"{np.nanmean(values):.4f}", "" if values is reference else f"{gap.mean:+.4f} ± {gap.margin():.4f}"]
+
+
+def large():
+    """A million rows to train on, and new queries to test on."""
+    train, test, rows, reference = gbrank.synthetic(40_000, seed=2), gbrank.synthetic(10_000, seed=3), [], None
+    for options in ({}, {"host": "xgboost"}, {"objective": "lambdarank"}, {"host": "catboost"}):
+        model = ModelConfig(**options)
+        result = fit(model.recipe(threads=THREADS), train)
+        values = per_query(result.model.predict(test.table), test)
+        reference = values if reference is None else reference
+        rows.append([*row(model.name, values, reference), str(result.model.trees), f"{result.seconds:.0f}"])
+    print_table("A million synthetic rows", ["Model", "NDCG@10", "Against the first row", "Trees", "Seconds"], rows)
+
+
+def confusion():
+    """Training labels are corrupted by a known matrix, and test labels are clean."""
+    test, errors, scores = gbrank.synthetic(2000, seed=99), gbrank.neighbor_confusion(5, 0.4), {}
+    for seed in range(8):
+        train, rng = gbrank.synthetic(500, seed=seed), np.random.default_rng(seed)
+        truth = train.labels.astype(int)
+        labels = (rng.random((len(truth), 1)) > errors.cumsum(axis=1)[truth]).sum(axis=1)
+        joint = errors.T * np.bincount(truth)  # The loss wants P(truth | label), and `errors` is P(label | truth).
+        for name, matrix in {
+            "Label gap": None,
+            "Identity matrix": np.eye(5),
+            "True matrix": joint / joint.sum(axis=1, keepdims=True),
+        }.items():
+            ranker = gbrank.Ranker(gbrank.YetiRank(confusion=matrix), n_jobs=THREADS).fit(
+                train.features, labels, train.qid
+            )
+            scores.setdefault(name, []).append(np.nanmean(per_query(ranker.predict(test.features), test)))
+    values = {name: np.array(means) for name, means in scores.items()}
+    rows = [row(name, means, values["Label gap"]) for name, means in values.items()]
+    print_table("40% of labels off by one, paired over 8 training sets", ["Pair factor", "NDCG@10", "Difference"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (large, confusion)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

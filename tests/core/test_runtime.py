@@ -1,0 +1,57 @@
+"""Compilation, caching, threads and imports, as a fresh process sees them."""
+
+import ast
+import subprocess
+import sys
+
+import gbrank
+from gbrank.core.threads import usable_threads
+from tests.support import ROOT, run_python
+
+CACHE_HITS = """
+import gbrank
+from gbrank.losses import bpr
+assert gbrank.BPR().grad_hess([0, 0], [1, 0], [2])[0].tolist() == [-0.5, 0.5]
+print(sum(bpr._queries.stats.cache_hits.values()))
+"""
+
+
+def test_four_processes_fill_an_empty_cache_and_the_next_one_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    racing = [subprocess.Popen([sys.executable, "-c", CACHE_HITS], stdout=subprocess.DEVNULL) for _ in range(4)]
+    assert [process.wait() for process in racing] == [0] * 4
+    assert run_python(CACHE_HITS).strip() == "1"
+
+
+def test_the_import_and_the_help_load_nothing_heavy():
+    loaded = run_python("import sys, gbrank, gbrank.cli; print(*sys.modules)").split()
+    assert not {"numba", "lightgbm", "xgboost", "catboost", "sklearn", "polars", "matplotlib", "dask"} & set(loaded)
+
+
+def test_type_checkers_see_the_names_that_load_lazily():
+    imports = ast.walk(ast.parse((ROOT / "gbrank" / "__init__.py").read_text()))
+    seen = {
+        name.name
+        for node in imports
+        if isinstance(node, ast.ImportFrom) and node.module != "typing"
+        for name in node.names
+    }
+    assert seen == set(gbrank.__all__)
+    assert all(callable(getattr(gbrank, name)) for name in seen)
+
+
+def test_omp_num_threads_caps_the_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert usable_threads(8) == usable_threads(None) == usable_threads(-1) == 1
+
+
+def test_a_forked_child_can_use_threads():
+    code = """
+import os, numpy as np, gbrank
+run = lambda: gbrank.BPR().grad_hess(np.zeros(100_000), np.arange(100_000) % 2, [10] * 10_000)[0][0]
+run()
+if os.fork() == 0:
+    os._exit(int(run() != 2.5))
+print(os.wait()[1])
+"""
+    assert run_python(code, timeout=60).strip() == "0"

@@ -1,0 +1,40 @@
+import lightgbm as lgb
+import numpy as np
+import pytest
+import xgboost as xgb
+from sklearn.base import clone
+
+import gbrank
+from tests.support import dataset, toy
+
+
+def test_lgbm_ranker_grows_the_trees_of_lgb_train():
+    X, y, _, group = toy()
+    weights = np.arange(1, 61) / 30
+    ranker = clone(lgb.LGBMRanker(objective=gbrank.lgbm_ranker_objective("bpr"), n_estimators=5, verbosity=-1))
+    ranker.fit(X, y, np.repeat(weights, group), group=group)
+    booster = lgb.train({"objective": gbrank.lightgbm_objective("bpr")}, dataset("lightgbm", X, y, group, weights), 5)
+    np.testing.assert_allclose(ranker.predict(X), booster.predict(X), atol=1e-9)
+
+
+def test_xgboost_stopping_in_the_wrong_direction_is_refused():
+    X, y, _, group = toy()
+    data, options = (
+        dataset("xgboost", X, y, group),
+        {"obj": gbrank.xgboost_objective("bpr"), "early_stopping_rounds": 2},
+    )
+    with pytest.raises(ValueError, match="needs maximize=True"):
+        xgb.train(
+            {}, data, 3, evals=[(data, "a")], custom_metric=gbrank.xgboost_metric("mrr"), maximize=False, **options
+        )
+
+
+def test_the_presets_take_data_that_is_built_already():
+    X, y, _, group = toy()
+    data = lgb.Dataset(X, y, group=group, params={"verbosity": -1}).construct()
+    assert lgb.train(gbrank.lightgbm_params("bpr"), data, 2).num_trees() == 2
+    matrix = xgb.QuantileDMatrix(X, y, group=group)
+    assert (
+        xgb.train(gbrank.xgboost_params("bpr"), matrix, 2, obj=gbrank.xgboost_objective("bpr")).num_boosted_rounds()
+        == 2
+    )

@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from gbrank import BPR, LambdaRank, YetiRank, estimate_confusion, neighbor_confusion
+from tests import reference
+from tests.support import random_queries
+
+TEXTBOOK = {"normalize": False, "truncation": None}
+CONFUSION = neighbor_confusion(5, 0.3)
+EXACT = [
+    (BPR(), reference.bpr_weights, {}),
+    (LambdaRank(), reference.lambdarank_weights, {}),
+    (LambdaRank(truncation=3), reference.lambdarank_weights, {"truncation": 3}),
+    (LambdaRank(**TEXTBOOK), reference.lambdarank_weights, TEXTBOOK),
+    (YetiRank(noise=None), reference.yetirank_weights, {}),
+    (
+        YetiRank(noise=None, discount="reciprocal", confusion=CONFUSION),
+        reference.yetirank_weights,
+        {"discount": "reciprocal", "confusion": CONFUSION},
+    ),
+]
+
+
+@pytest.mark.parametrize(("loss", "weights", "options"), EXACT)
+@pytest.mark.parametrize("kind", ["normal", "tied", "spread", "clusters thousands apart"])
+def test_kernels_match_the_formulas(loss, weights, options, kind):
+    scores, labels, group = random_queries([1, 2, 3, 15, 16, 17, 31, 32, 33, 100, 257, 700])
+    far = 5000 * np.random.default_rng(1).integers(-2, 2, len(scores))
+    scores = {"normal": scores, "tied": scores.round(), "spread": 12 * scores}.get(kind, scores + far)
+    expected = reference.over_queries(weights, scores, labels, group, **options)
+    np.testing.assert_allclose(
+        loss.grad_hess(scores, labels, group), expected, rtol=1e-4, atol=2e-5 * abs(expected).max()
+    )
+
+
+@settings(deadline=None, derandomize=True, database=None, max_examples=60)
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=5), st.integers(0, 999), st.sampled_from(EXACT))
+def test_kernels_match_on_any_sizes(sizes, seed, case):
+    (loss, weights, options), data = case, random_queries(sizes, seed, grades=3)
+    np.testing.assert_allclose(loss.grad_hess(*data), reference.over_queries(weights, *data, **options), atol=1e-4)
+
+
+@pytest.mark.parametrize(("margin", "size"), [(-3, 0.9526), (3, 0.0474)])
+def test_bpr_gradient_size(margin, size):
+    assert BPR().grad_hess([margin, 0], [1, 0], [2])[0] == pytest.approx([-size, size], abs=1e-4)
+
+
+def test_bpr_tells_apart_labels_that_float32_would_merge():
+    assert BPR().grad_hess([0, 0], [1e9 + 1, 1e9], [2])[0].tolist() == [-0.5, 0.5]
+
+
+def test_sampled_bpr_is_unbiased():
+    data, loss = random_queries([400]), BPR(max_pairs_per_row=32)
+    draws, exact = np.array([loss.grad_hess(*data, round=r) for r in range(1500)]), BPR().grad_hess(*data)
+    assert abs(draws[0] - exact).max() > 10
+    assert (abs(draws.mean(0) - exact) < 5 * draws.std(0) / np.sqrt(len(draws)) + 1e-2).all()
+
+
+@pytest.mark.parametrize(("n", "change"), [(2, 0.3691), (10, 0.0120)])
+def test_lambdarank_discount_change(n, change):
+    """Only the last row is relevant, so the row above it has just the one pair, inverted by 1."""
+    grad, _ = LambdaRank(**TEXTBOOK).grad_hess(-np.arange(n), np.arange(n) == n - 1, [n])
+    assert grad[n - 2] / expit(1) == pytest.approx(change, abs=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["ndcg", "ndcg@3", "dcg@5", "map", "map@4", "mrr", "mrr@3", "err", "err@4"])
+@pytest.mark.parametrize("gain", ["exponential", "linear"])
+def test_swap_changes_match_brute_force(metric, gain):
+    scores, labels, group = random_queries([2, 5, 9, 20, 35], seed=3)
+    labels *= np.random.default_rng(0).random(len(labels)) < 0.5
+
+    def expected(neighbors):
+        def weights(s, y):
+            return reference.swap_weights(metric, s, y, neighbors, gain=gain)
+
+        return reference.over_queries(weights, scores, labels, group)
+
+    cases = [(LambdaRank(metric, gain=gain, **TEXTBOOK), None)]
+    for neighbors in (1, 3, None):  # Faint noise takes the path that ranks many permutations at once.
+        for noise in ({"noise": None}, {"noise_scale": 2e-4, "permutations": 21}):
+            cases.append((YetiRank(metric=metric, neighbors=neighbors, gain=gain, **noise), neighbors))
+    for loss, neighbors in cases:
+        np.testing.assert_allclose(loss.grad_hess(scores, labels, group), expected(neighbors), atol=3e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("noise", ["logistic", "gaussian"])
+@pytest.mark.parametrize(("n", "discount"), [(3, "geometric"), (20, "reciprocal"), (130, "geometric")])
+@pytest.mark.parametrize("outlier", [0, -5000, -1e9])
+def test_noisy_yetirank_matches_a_simulation(noise, n, discount, outlier):
+    scores, labels, group = random_queries([n], seed=n)
+    scores[0] += outlier
+    rng, draws = np.random.default_rng(0), 40_000
+    noises = 1.5 * (rng.logistic if noise == "logistic" else rng.normal)(size=(draws, n))
+    expected = reference.over_queries(
+        reference.yetirank_weights, scores, labels, group, noise=noises, discount=discount
+    )
+    got = YetiRank(draws, noise, noise_scale=1.5, discount=discount).grad_hess(scores, labels, group)
+    np.testing.assert_allclose(got, expected, atol=0.045 * abs(expected).max())
+
+
+@pytest.mark.parametrize(("n", "discount"), [(3000, "reciprocal"), (20_000, "geometric"), (200_000, "geometric")])
+def test_row_order_does_not_bias_long_tied_queries(n, discount):
+    """With tied scores, neighbours are a random pair, though all relevant rows come first."""
+    grad, _ = YetiRank(60, discount=discount).grad_hess(np.zeros(n), np.arange(n) < n // 2, [n])
+    credit = 1.0 if discount == "geometric" else (1 / np.arange(1, n)).sum()
+    assert -grad[: n // 2].sum() == pytest.approx(credit / 4, rel=0.15)
+
+
+def test_ten_permutations_credit_at_most_990_of_4950_pairs():
+    """With c = 1, a row's bound Hessian is a quarter of its credits: 99 pairs for each permutation in all."""
+    labels, options = np.arange(100), {"decay": 1, "confusion": np.eye(100), "hessian": "bound"}
+    _, hess = YetiRank(permutations=10, **options).grad_hess(np.zeros(100), labels, [100])
+    credits = hess * 4 / 0.15 * 10
+    np.testing.assert_allclose(credits, credits.round(), atol=1e-3)
+    assert credits.round().sum() / 2 == 990
+
+
+def certainty(a, b):
+    loss = YetiRank(noise=None, discount="reciprocal", confusion=CONFUSION)
+    return 2 * loss.grad_hess([0, 0], [a, b], [2])[0][1]
+
+
+def test_confusion_cuts_neighboring_grades_and_spares_distant_ones():
+    assert certainty(3, 2) == pytest.approx(0.15 + 0.7 * 0.85 + 0.15 * 0.15)
+    assert certainty(4, 0) == pytest.approx(1)
+
+
+def test_with_binary_labels_confusion_is_one_constant():
+    data = random_queries([30, 8], grades=2)
+    plain, confused = YetiRank().grad_hess(*data), YetiRank(confusion=[[0.9, 0.1], [0.2, 0.8]]).grad_hess(*data)
+    np.testing.assert_allclose(confused, 0.8 * 0.9 * np.array(plain), atol=1e-6)
+
+
+def test_a_label_outside_the_matrix_is_named():
+    with pytest.raises(ValueError, match="from 0 to 4.* row 1 holds 5"):
+        YetiRank(confusion=CONFUSION).grad_hess([0, 0], [1, 5], [2])
+
+
+def test_the_matrix_is_recovered_from_labels_given_twice():
+    joint = np.diag([20.0, 12, 8, 5, 4]) + np.diag([4, 3, 2, 1], 1) + np.diag([4, 3, 2, 1], -1)
+    rng, confusion = np.random.default_rng(0), joint / joint.sum(1, keepdims=True)
+    truth = rng.choice(5, 200_000, p=joint.sum(1) / joint.sum())
+    first, second = ((rng.random((len(truth), 1)) > confusion.cumsum(1)[truth]).sum(1) for _ in range(2))
+    np.testing.assert_allclose(estimate_confusion(first, second), confusion, atol=0.01)
+    np.testing.assert_allclose(estimate_confusion(truth, truth), np.eye(5), atol=1e-9)
+
+
+def test_noise_follows_the_seed_the_round_and_the_query():
+    scores, labels, _ = random_queries([20])
+    twice = np.tile(scores, 2), np.tile(labels, 2), [20, 20]
+    grad = YetiRank().grad_hess(*twice)[0]
+    assert (grad == YetiRank().grad_hess(*twice)[0]).all()
+    for other in (
+        grad[::-1].reshape(2, 20)[:, ::-1].ravel(),
+        YetiRank(seed=1).grad_hess(*twice)[0],
+        YetiRank().grad_hess(*twice, round=1)[0],
+    ):
+        assert not np.allclose(grad, other)

@@ -1,0 +1,178 @@
+import pickle
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from scipy import stats
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import gbrank
+from gbrank import Ranker
+from gbrank.data.query_features import with_query_features
+from gbrank.data.schema import Encoded, Schema
+from gbrank.hosts.lightgbm import booster
+from tests.support import HOSTS, QUICK, ndcg, toy
+
+each_host = pytest.mark.parametrize("host", HOSTS)
+
+
+def shop_frame():
+    """Only the text column tells the label."""
+    X, _, qid, _ = toy()
+    shops = np.random.default_rng(0).choice(["b", "a", "d", "c"], len(X))
+    frame = pd.DataFrame({"noise: [x]": np.where(X[:, 0] > 1, np.nan, X[:, 0]), "shop": shops, "flag": X[:, 1] > 0})
+    return (
+        frame.assign(count=pd.array(np.where(X[:, 2] > 1, None, 3), "Int64")),
+        np.isin(shops, ["a", "d"]).astype(int),
+        qid,
+    )
+
+
+@each_host
+def test_frames_with_missing_values_and_categories(host):
+    frame, y, qid = shop_frame()
+    ranker = Ranker(host=host, **QUICK).fit(frame, y, qid)
+    expected = ranker.predict(frame)
+    assert ndcg(expected, y, qid) > 0.99 and ranker.feature_importances_.argmax() == 1
+    assert ranker.feature_names_in_.tolist() == list(frame)
+    recoded = frame.assign(shop=pd.Categorical(frame.shop, ["z", "d", "c", "b", "a"]), extra="ignored")
+    for same in (recoded, pl.from_pandas(frame), pl.from_pandas(recoded), frame.astype({"shop": object})):
+        np.testing.assert_array_equal(ranker.predict(same), expected)
+    np.testing.assert_array_equal(ranker.predict(frame.assign(shop="unseen")), ranker.predict(frame.assign(shop=None)))
+    with pytest.raises(ValueError, match=r"lacks .*\['flag'\]"):
+        ranker.predict(frame.drop(columns="flag"))
+
+
+def test_the_native_booster_takes_the_users_own_categories():
+    frame, y, qid = shop_frame()
+    ranker = Ranker(**QUICK).fit(frame[["shop"]], y, qid)
+    native = lgb.Booster(model_str=ranker.booster_.model_to_string())
+    np.testing.assert_array_equal(native.predict(frame[["shop"]][3:5].astype("category")), ranker.predict(frame)[3:5])
+    X = frame.shop.map({"a": 17, "b": 3, "c": 40, "d": 5}).to_numpy(float)[:, None]
+    ranker = Ranker(categorical=[0], **QUICK).fit(X, y, qid)
+    np.testing.assert_array_equal(ranker.booster_.predict(X), ranker.predict(X))
+    assert ranker.score(X, y, qid) > 0.99
+
+
+@each_host
+def test_clone_pickle_save_and_seeds(host, tmp_path):
+    X, y, qid, _ = toy()
+    ranker = Ranker(gbrank.YetiRank(permutations=3), host, **QUICK).fit(X, y, qid)
+    ranker.save(tmp_path / "run")
+    for twin in (clone(ranker).fit(X, y, qid), pickle.loads(pickle.dumps(ranker)), Ranker.load(tmp_path / "run")):
+        np.testing.assert_array_equal(twin.predict(X), ranker.predict(X))
+    assert not np.allclose(clone(ranker).set_params(random_state=1).fit(X, y, qid).predict(X), ranker.predict(X))
+    with pytest.raises(NotFittedError):
+        clone(ranker).predict(X)
+
+
+def test_a_pipeline_in_a_grid_search():
+    X, y, qid, _ = toy()
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline, grid = make_pipeline(StandardScaler(), Ranker(**QUICK)), {"ranker__loss": ["bpr", "yetirank"]}
+        search = GridSearchCV(pipeline, grid, cv=GroupKFold(3), error_score="raise").fit(X, y, qid=qid, groups=qid)
+        assert search.best_score_ > 0.82 and search.predict(X).shape == y.shape
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    seen, train = [], booster.train
+    monkeypatch.setattr(booster, "train", lambda job: seen.append(job) or train(job))
+    return seen
+
+
+def test_whole_keys_are_held_out_and_then_refitted(jobs):
+    X, y, qid, _ = toy(200)
+    ranker = Ranker(**QUICK).fit(X, y, qid, split_by=[f"text {q // 4}" for q in qid])
+    probe, final = jobs
+    assert set(probe.valid.group) == {10} and len(probe.valid.group) == 40
+    assert not set(probe.train.qid // 4) & set(probe.valid.qid // 4)
+    assert len(final.train.group) == 200 and final.trees == ranker.n_trees_ == ranker.booster_.num_trees()
+
+
+def test_an_eval_set_is_never_trained_on(jobs):
+    X, y, qid, _ = toy()
+    Ranker(**QUICK).fit(X, y, qid, eval_set=toy(seed=1)[:3])
+    assert [len(job.train.labels) for job in jobs] == [600]
+
+
+def test_clear_overfitting_stops_before_min_trees():
+    X, y, qid, _ = toy(600)
+    greedy = {"learning_rate": 0.5, "max_depth": 8, "num_leaves": 200, "min_data_in_leaf": 1, "extra_trees": False}
+    assert (
+        Ranker("queryrmse", params=greedy, min_trees=100).fit(X, y, qid, eval_set=toy(3000, seed=1)[:3]).n_trees_ < 30
+    )
+
+
+@each_host
+@pytest.mark.parametrize("seed", range(3))
+def test_ten_queries_give_a_sensible_model(host, seed):
+    assert Ranker(host=host).fit(*toy(10, seed=seed)[:3]).score(*toy(200, seed=9)[:3]) > 0.78  # Tied scores get 0.64.
+
+
+@each_host
+@pytest.mark.parametrize("kind", ["query_weights", "sample_weight"])
+def test_weights_silence_misleading_queries(host, kind):
+    X, y, qid, _ = toy(120)
+    weights = {q: float(q >= 80) for q in range(120)} if kind == "query_weights" else qid >= 80
+    ranker = Ranker(host=host, **QUICK).fit(X, np.where(qid < 80, 2 - y, y), qid, **{kind: weights})
+    assert ranker.score(*toy(seed=1)[:3]) > 0.8
+
+
+def test_query_features_by_hand():
+    table, codes = Encoded(np.array([[1.0], [5], [2], [np.nan], [5], [6]]), Schema(["a"])), np.array([0, 1, 0, 0, 1, 0])
+    z = stats.zscore([1, 2, 6])
+    np.testing.assert_allclose(
+        with_query_features(table, codes, "zscore").matrix[:, 1], [z[0], 0, z[1], np.nan, 0, z[2]], atol=1e-6
+    )
+    np.testing.assert_allclose(
+        with_query_features(table, codes, "rank").matrix[:, 1], [1 / 6, 0.5, 0.5, np.nan, 0.5, 5 / 6], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("kind", ["zscore", "rank"])
+def test_query_features_help_where_scales_differ_and_need_ids(kind, tmp_path):
+    X, y, qid, _ = toy(200)
+    X += np.random.default_rng(1).normal(0, 50, (200, 4))[qid]
+    ranker, new = (
+        Ranker(query_features=kind, **QUICK).fit(X[:1000], y[:1000], qid[:1000]),
+        (X[1000:], y[1000:], qid[1000:]),
+    )
+    assert ranker.score(*new) > 0.8 and ranker.feature_importances_.shape == (4,)
+    order = np.random.default_rng(0).permutation(2000)
+    np.testing.assert_array_equal(ranker.predict(X[order], qid[order]), ranker.predict(X, qid)[order])
+    with pytest.raises(ValueError, match="needs qid"):
+        ranker.predict(X)
+    with pytest.raises(ValueError, match="query-relative"):
+        gbrank.export(ranker, tmp_path / "model.txt")
+
+
+@pytest.mark.parametrize(
+    ("options", "change", "message"),
+    [
+        ({}, {"qid": None}, "qid= is needed"),
+        ({}, {"qid": [1, 2]}, "600 rows"),
+        ({}, {"X": np.full((600, 2), np.inf)}, "'f0' holds inf at row 0"),
+        ({}, {"X": np.full((600, 2), "x")}, "'f0' holds .*x.* at row 0"),
+        ({}, {"X": np.zeros(600)}, "shape"),
+        ({}, {"X": pd.DataFrame({"day": pd.date_range("2027", periods=600)})}, "'day' holds Datetime"),
+        ({}, {"split_by": np.arange(600)}, "same in all rows of a query"),
+        ({}, {"y": np.zeros(600)}, "No query holds two different labels"),
+        ({"loss": "lambdarank"}, {"y": np.r_[0, -1, np.ones(598)], "qid": np.arange(600) % 60}, "row 1 holds -1"),
+        ({"host": "catboost"}, {}, "host 'catboost'"),
+        ({"params": {"n_estimators": 5}}, {}, "max_trees"),
+        ({"params": {"num_leaves": -3}}, {}, "num_leaves"),
+        ({"patience": 0}, {}, "patience"),
+    ],
+)
+def test_bad_input_is_named(options, change, message):
+    X, y, qid, _ = toy()
+    with pytest.raises(ValueError, match=message):
+        Ranker(**options).fit(**{"X": X, "y": y, "qid": qid} | change)
