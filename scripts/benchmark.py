@@ -15,6 +15,7 @@ import xgboost as xgb
 from timing import SHAPES, THREADS, print_table, round_times, seconds, shaped
 
 import gbrank
+from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.losses import LOSSES
 
 ROWS = 300_000
@@ -30,8 +31,10 @@ def in_lightgbm(data, params, labels=None, **side):
     labels = data.labels if labels is None else labels
     dataset = lgb.Dataset(data.features, labels, group=data.group, params={"verbosity": -1}).construct()
     gbrank.attach(dataset, **side)
+    # The preset's objective mixes exact trees in. Another objective needs a callback to get the same trees.
+    mixing = [lambda state: prepare_next_tree(state.model)] if params.get("extra_trees") else []
     return lambda rounds: lgb.train(
-        params | {"num_threads": THREADS, "verbosity": -1, "metric": "None"}, dataset, rounds
+        params | {"num_threads": THREADS, "verbosity": -1, "metric": "None"}, dataset, rounds, callbacks=mixing
     )
 
 

@@ -158,7 +158,8 @@ import pathlib, re, sys, time
 {setup}
 began = time.perf_counter()
 matrix = {read}
-took, peak = time.perf_counter() - began, re.search(r"VmHWM:\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
+took = time.perf_counter() - began
+peak = re.search(r"VmHWM:\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
 print(f"{{took:.1f}} s, peak {{int(peak) / 1e3:.0f}} MB, matrix {{matrix.data.nbytes / 1e6:.0f}} MB")
 """
 

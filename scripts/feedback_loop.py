@@ -20,18 +20,17 @@ POLICIES = {
 
 
 def catalog(queries=300, seed=0):
-    """A fifth of the items are of a new kind, which is the best kind, and which the first ranker puts last."""
-    data = gbrank.synthetic(queries, (30, 30), 4, seed)
-    new = np.random.default_rng(seed).random(len(data.labels)) < 0.2
-    data.features[:, 3] = new
-    data.features[new, 0] -= 4
-    data.labels[new] = 4
+    """Grades follow the first feature. But a fifth of the items are new: the best, though they look like the worst."""
+    data, rng = gbrank.synthetic(queries, (30, 30), 4, seed), np.random.default_rng(seed)
+    new = rng.random(len(data.labels)) < 0.2
+    data.features[:, 3], data.features[new, 0] = new, -3
+    data.labels[:] = np.where(new, 4, np.digitize(data.features[:, 0], [-0.5, 0.3, 1]))
     return data, new
 
 
 def run(policy, data, new, rounds=6):
     """For each round, the NDCG@5 of the ranking served and the share of new items ever shown."""
-    scores, logs, seen, history = data.features[:, 0] - 10.0 * new, [], np.zeros(len(new), bool), []
+    scores, logs, seen, history = data.features[:, 1] - 10.0 * new, [], np.zeros(len(new), bool), []
     for number in range(rounds):
         log = gbrank.simulate_clicks(data, scores, sessions=5, size=SLATE, policy=policy, seed=number)
         seen[log.source_rows[log.columns["position"] > 0]] = True

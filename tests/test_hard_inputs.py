@@ -253,7 +253,8 @@ def test_24_early_stopping_knows_the_direction(name, explicit):
     options = {"evals": [(data, "a")], "early_stopping_rounds": 5, "evals_result": log, "verbose_eval": False}
     options |= {"custom_metric": callback, "maximize": callback.maximize if explicit else None}
     booster = xgb.train(gbrank.xgboost_params("bce"), data, 20, obj=gbrank.xgboost_objective("bce"), **options)
-    assert booster.best_iteration == (np.argmin if name == "logloss" else np.argmax)(log["a"][name.lower()]) > 1
+    merits = np.array(log["a"][name.lower()]) * (-1 if name == "logloss" else 1)
+    assert booster.best_iteration == merits.argmax() != merits.argmin()
 
 
 def test_25_cross_validation_keeps_queries_and_weights():

@@ -6,8 +6,9 @@ from gbrank.core.jit import entry
 from gbrank.core.memory import at
 from gbrank.losses.queries import Gradients
 
-STEP = 0.3
-RIDGE = 1e-3
+_STEP = 0.3
+_DAMPING_ROWS = 50  # A position with fewer rows than this moves slowly.
+MAX_POSITIONS = 10_000
 
 
 @entry
@@ -17,26 +18,44 @@ def _shift(scores: np.ndarray, slots: np.ndarray, offsets: np.ndarray, shifted: 
         shifted[row] = scores[row] + table[slots[row]]
 
 
+@entry
+def _add_by_slot(grad: np.ndarray, hess: np.ndarray, slots: np.ndarray, sums: np.ndarray) -> None:
+    pairs = at(sums, 0)
+    for row in range(len(grad)):
+        pair = at(pairs, 2 * slots[row])
+        pair[0], pair[1] = pair[0] + grad[row], pair[1] + hess[row]
+
+
 class PositionBias:
-    """Wraps a loss's gradients, and moves the offsets by a damped Newton step in every round."""
+    """Wraps a loss's gradients, and moves the offsets by a damped Newton step in every round.
+
+    The first position's offset stays 0, so a score speaks of a row that is shown there.
+    """
 
     def __init__(self, gradients: Gradients, position: np.ndarray) -> None:
-        self.positions, slots = np.unique(position, return_inverse=True)
+        self._positions, slots = np.unique(position, return_inverse=True)
+        if len(self._positions) > MAX_POSITIONS:
+            raise ValueError(
+                f"position holds {len(self._positions):,} different values, over the limit of {MAX_POSITIONS:,}."
+            )
         self._gradients, self._slots = gradients, slots.astype(np.int32)
         self.restart()
 
     def restart(self) -> None:
-        self.offsets = np.zeros(len(self.positions))
+        self._offsets = np.zeros(len(self._positions))
 
     def __call__(self, scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
-        shifted = np.empty_like(scores)
-        _shift(scores, self._slots, self.offsets, shifted)
+        shifted, sums = np.empty_like(scores), np.zeros((len(self._offsets), 2))
+        _shift(scores, self._slots, self._offsets, shifted)
         grad, hess = self._gradients(shifted, round, threads)
-        self.offsets -= STEP * np.bincount(self._slots, grad) / (np.bincount(self._slots, hess) + RIDGE)
+        _add_by_slot(grad, hess, self._slots, sums)
+        damping = _DAMPING_ROWS * sums[:, 1].sum() / len(scores) + 1e-30
+        self._offsets -= _STEP * (sums[:, 0] / (sums[:, 1] + damping)).clip(-2, 2)
+        self._offsets -= self._offsets[0]
         return grad, hess
 
     def curve(self) -> dict[int, float]:
-        return dict(zip(self.positions.tolist(), (self.offsets - self.offsets[0]).tolist(), strict=True))
+        return dict(zip(self._positions.tolist(), self._offsets.tolist(), strict=True))
 
 
 def propensities_from(offsets: dict[int, float], position: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from gbrank.experiment.datasets import Datasets, as_seen_by, for_judging
 from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.splits import Split, count_splits, splits
 from gbrank.metrics import Metric
+from gbrank.model.evidence import Evidence
 from gbrank.model.training import Fit, fit
 
 
@@ -90,7 +91,7 @@ def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: Rank
 def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: str) -> str:
     """It holds a digest of all that the fit depends on, so that a changed config or file never reuses a stale fit."""
     recipe = config.recipe(model, split.repeat)
-    depends_on = repr((recipe, recipe.params_for(split.fitted), model.debias, fingerprint))
+    depends_on = repr((recipe, recipe.host_params(Evidence.of(split.fitted)), model.debias, fingerprint))
     slug = re.sub(r"[^a-z0-9]+", "-", str(model.name).lower()).strip("-")[:40]
     return f"{slug}-r{split.repeat + 1}-f{split.fold + 1}-{hashlib.sha256(depends_on.encode()).hexdigest()[:8]}"
 

@@ -45,7 +45,7 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
             )
         details = {
             "seconds": result.seconds,
-            "params": recipe.params_for(as_seen_by(chosen, data)),
+            "params": result.params,
             "validation_curve": result.curve,
         }
         write_json(draft / "results.json", scores | details)

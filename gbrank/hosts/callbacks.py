@@ -105,9 +105,16 @@ class Objective:
 
     def __init__(self, loss: Loss | str) -> None:
         self.loss = as_loss(loss)
-        self.position_bias: dict[int, float] = {}
-        """The offset learned for each position in the latest round, against the first position's."""
+        self._latest_bias: PositionBias | None = None
         self._trainings: _PerDataset[_Training] = _PerDataset()
+
+    @property
+    def position_bias(self) -> dict[int, float]:
+        """The offset that the latest training learned for each position, against the first."""
+        return {} if self._latest_bias is None else self._latest_bias.curve()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest_bias": None}
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -141,10 +148,8 @@ class Objective:
             warnings.warn(f"The first trees made no split. Lower {self.split_limits}, or add data.", stacklevel=2)
         # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
         sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
-        result = training.gradients(scores, zlib.crc32(sample.data, training.salt), training.threads)
-        if isinstance(training.gradients, PositionBias):
-            self.position_bias = training.gradients.curve()
-        return result
+        self._latest_bias = training.gradients if isinstance(training.gradients, PositionBias) else None
+        return training.gradients(scores, zlib.crc32(sample.data, training.salt), training.threads)
 
 
 class MetricCallback:

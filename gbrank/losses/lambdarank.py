@@ -12,7 +12,7 @@ import numpy as np
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, parse_metric
 from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import EXP_RANGE, exp
+from gbrank.core.lane_math import EXP_RANGE, exp, log
 from gbrank.core.lanes import LANES, Vector, floats
 from gbrank.core.memory import Pointer, as_doubles, load, load_until, store
 from gbrank.core.targets import Targets
@@ -62,7 +62,9 @@ def _query(params: LambdaRankParams, query: Query) -> None:
         params.swaps.kind, gains, upper, lower, exps, spread < EXP_RANGE, params.normalize & (spread > 0)
     )
     pull = 2.0 * over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))
-    write_back(query, math.log1p(pull) / (pull * math.log(2)) if params.normalize and pull > 0 else 1.0)
+    above_one = floats(1.0 + pull)  # Dividing by the rounded value keeps log2(1 + pull) / pull exact near 0.
+    damping = np.where(above_one > 1.0, log(above_one) / (above_one - 1.0), 1.0) * (1 / math.log(2))
+    write_back(query, damping if params.normalize else floats(1.0))
 
 
 @entry

@@ -78,7 +78,7 @@ def _clear(query: Query) -> None:
 
 
 @jit
-def write_back(query: Query, scale: float) -> None:
+def write_back(query: Query, scale: Vector | float) -> None:
     order, grad, hess = as_ints(column(query, ORDER)), column(query, GRAD), column(query, HESS)
     for place in range(0, query.n, LANES):
         own_grad, own_hess = load_pairs(column(query, OWN_SUMS), place)

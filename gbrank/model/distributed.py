@@ -8,6 +8,7 @@ from gbrank.core.checks import import_extra
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import Columns
 from gbrank.hosts.base import get_host
+from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
 from gbrank.model.training import Recipe, extended, warn_if_constant
 
@@ -25,11 +26,14 @@ def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) 
 
     def train() -> Model:
         parts = partition(client, source, columns, functools.partial(_checked, recipe))
-        schema = client.submit(lambda data: data.schema, parts.futures[0]).result()
-        booster = TRAINERS[recipe.host](
-            parts, loss, recipe.host_params(sum(parts.rows), sum(parts.queries)), recipe.max_trees, recipe.seed, schema
-        )
-        booster = get_host(recipe.host).truncated(booster, recipe.max_trees)
+        schema, sample = client.submit(lambda data: (data.schema, data.features[:200_000]), parts.futures[0]).result()
+        evidence = Evidence.together(client.gather(client.map(Evidence.of, parts.futures)))
+        # Scores start at 0 here, from where a large L2 penalty can keep a calibrated loss from ever splitting.
+        params = recipe.host_params(evidence._replace(overstatement=1) if loss.calibrated else evidence)
+        if params.get("extra_trees") and "extra_trees" not in recipe.params:  # Workers cannot mix in exact trees.
+            params["extra_trees"] = False
+        booster = TRAINERS[recipe.host](parts, loss, params, recipe.max_trees, recipe.seed, schema)
+        booster = get_host(recipe.host).finished(booster, recipe.max_trees, sample)
         return Model(
             recipe.host,
             booster,

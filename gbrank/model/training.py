@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from gbrank.clicks.calibration import CalibrationMethod, Calibrator, fit_calibrator
 from gbrank.clicks.position_bias import propensities_from
@@ -18,6 +19,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.hosts.base import Job, get_host
 from gbrank.losses import Loss, Softmax, YetiRank
 from gbrank.metrics import Metric, as_metric
+from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
 from gbrank.model.stopping import Stopper
 
@@ -25,7 +27,6 @@ _LEAST_QUERIES_TO_HOLD_OUT = 10
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
 _REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a second run.
 _PILOT_TREES = 100
-_CLICK_NOISE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,24 +68,12 @@ class Recipe:
     def calibrated_loss(self) -> bool:
         return self.loss is not None and self.loss.calibrated
 
-    def host_params(self, rows: int, queries: int, noise: float = 1.0) -> dict[str, Any]:
+    def host_params(self, evidence: Evidence) -> dict[str, Any]:
         host = get_host(self.host)
-        preset = host.preset(self.loss, rows, queries) if self.preset else {}
-        return {
-            name: value * noise if name == host.L2 else value for name, value in preset.items()
-        } | host.check_params(self.params)
-
-    def params_for(self, data: RankingData) -> dict[str, Any]:
-        """Hessians overstate what a click log knows, so the preset's L2 penalty rises by as much.
-
-        Slates of one query repeat its rows, clicks are noisier than judgments, and inverse propensities add variance.
-        """
-        queries = int(split_units(data.offsets, data.columns.get("split_by")).max()) + 1
-        noise = len(data.group) / queries * (_CLICK_NOISE if data.columns.keys() & {"position", "propensity"} else 1)
-        if "propensity" in data.columns and data.labels.any():
-            weights = data.targets.debiased(np.ones(len(data.labels)))[data.labels != 0]
-            noise *= float((weights**2).sum() / weights.sum())
-        return self.host_params(len(data.labels), queries, noise)
+        preset = host.preset(self.loss, evidence.rows, evidence.queries) if self.preset else {}
+        if host.L2 in preset:
+            preset[host.L2] *= evidence.overstatement
+        return preset | host.check_params(self.params)
 
     def stopping_metric(self) -> Metric:
         return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")
@@ -95,6 +84,7 @@ class Fit(NamedTuple):
     curve: list[float]  # The held-out metric after each tree,
     curve_seconds: list[float]  # and the time by then.
     seconds: float
+    params: dict[str, Any]
 
 
 def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
@@ -108,11 +98,10 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     _check_labels(recipe, data)
     data = extended(recipe, data)
     train, valid = _split(recipe, data, validation)
-    params = recipe.params_for(data)
-    job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed)
-    if params.get("extra_trees") and "extra_trees" not in host.check_params(recipe.params):
-        # Random thresholds resist noise but blur sharp steps. If the held-out queries want more trees, they get exact ones.
-        job = dataclasses.replace(job, random_trees=Recipe.min_trees)
+    params = recipe.host_params(Evidence.of(data))
+    mix_trees = bool(params.get("extra_trees")) and "extra_trees" not in host.check_params(recipe.params)
+    start = _base_logit(train) if recipe.calibrated_loss else 0.0
+    job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed, mix_trees=mix_trees, start=start)
     calibrator, curve, curve_seconds = Calibrator() if recipe.calibrated_loss else None, [], []
     if valid is None:
         trees = recipe.max_trees if recipe.validation_fraction == 0 else min(recipe.min_trees, recipe.max_trees)
@@ -132,13 +121,22 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
         held_share = 1 - len(train.labels) / len(data.labels)
         if recipe.refit and held_share >= _REFIT_SHARE and recipe.calibration is None:
             trained = host.train(dataclasses.replace(job, train=data, trees=trees))
-    booster = host.truncated(trained.booster, trees)
+    booster = host.finished(trained.booster, trees, data.features)
     if valid is not None and recipe.calibration is not None:
         calibrator = fit_calibrator(recipe.calibration, host.predict(booster, valid.features, threads), valid.targets)
     bias = {} if trained.objective is None else trained.objective.position_bias
     model = Model(recipe.host, booster, trees, schema, recipe.query_features, calibrator, bias)
     warn_if_constant(model)
-    return Fit(model, curve, curve_seconds, time.perf_counter() - began)
+    return Fit(model, curve, curve_seconds, time.perf_counter() - began, params)
+
+
+def _base_logit(data: RankingData) -> float:
+    """Far from it, the L2 penalty makes every split look like a loss, and LightGBM then grows no tree at all."""
+    position, weights = data.columns.get("position"), data.targets.weights()
+    counts = (1 if weights is None else weights) * np.ones(len(data.labels))
+    counts *= 1 if position is None else position == position.min()
+    showings = (counts * data.columns.get("propensity", 1)).sum()
+    return float(logit(np.clip((counts * data.labels).sum() / (showings or 1), 1e-6, 1 - 1e-6)))
 
 
 def _check_labels(recipe: Recipe, data: RankingData) -> None:
@@ -168,9 +166,11 @@ def with_learned_propensity(data: RankingData, source: RankingData, seed: int, t
     A metric needs a bias that stands still: judged by the bias being learned, rounds could not be compared.
     """
     host, loss = get_host("lightgbm"), Softmax()  # Its offsets are the logs of examination rates.
-    params = Recipe(objective=loss, params={"learning_rate": 0.2}).params_for(source)
+    params = Recipe(objective=loss, params={"learning_rate": 0.2}).host_params(Evidence.of(source))
     source = source.with_columns(sampling_probability=None)
-    pilot = host.train(Job(source, loss, params, _PILOT_TREES, usable_threads(threads), seed)).objective
+    pilot = host.train(
+        Job(source, loss, params, _PILOT_TREES, usable_threads(threads), seed, mix_trees=params["extra_trees"])
+    ).objective
     assert pilot is not None
     return data.with_columns(position=None, propensity=propensities_from(pilot.position_bias, data.columns["position"]))
 

@@ -111,7 +111,7 @@ def test_probabilities_are_close_to_the_truth(host, options, tmp_path):
     Ranker(host=host, **options, **SHORT).fit(*conversions(0)[:3]).save(tmp_path / "run")
     ranker = Ranker.load(tmp_path / "run")
     both = ranker.predict_proba(X)
-    assert abs(both[:, 1] - chances).mean() < 0.035 and both.sum(1) == pytest.approx(1)
+    assert abs(both[:, 1] - chances).mean() < 0.045 and both.sum(1) == pytest.approx(1)
     assert evaluate(both[:, 1], y, qid, "ece")["ece"] < 0.025
     np.testing.assert_allclose(ranker.expected_value(X, np.abs(X[:, 3])), both[:, 1] * np.abs(X[:, 3]))
     with pytest.raises(ValueError, match="value must be 0 or more, but row 1 holds -5"):

@@ -38,3 +38,12 @@ def test_the_presets_take_data_that_is_built_already():
         xgb.train(gbrank.xgboost_params("bpr"), matrix, 2, obj=gbrank.xgboost_objective("bpr")).num_boosted_rounds()
         == 2
     )
+
+
+def test_the_preset_can_split_at_a_features_highest_threshold():
+    """LightGBM's extra_trees alone never does."""
+    stars = np.random.default_rng(0).integers(1, 6, (2000, 1))
+    y, qid = stars[:, 0] == 5, np.arange(2000) // 10
+    booster = lgb.train(gbrank.lightgbm_params("bpr"), dataset("lightgbm", stars, y, [10] * 200), 40)
+    for model in (booster, gbrank.Ranker(max_trees=40).fit(stars, y, qid)):
+        assert np.diff(model.predict([[4], [5]])) > 0.2

@@ -21,8 +21,14 @@ from tests import support
 each_host = pytest.mark.parametrize("host", support.HOSTS)
 # Without sampling, which each worker would do in its own way.
 PLAIN = {
-    "lightgbm": {"extra_trees": False, "feature_fraction": 1, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 1},
-    "xgboost": {"subsample": 1, "colsample_bylevel": 1},
+    "lightgbm": {
+        "extra_trees": False,
+        "feature_fraction": 1,
+        "min_data_in_leaf": 0,
+        "min_sum_hessian_in_leaf": 20,
+        "lambda_l2": 1,
+    },
+    "xgboost": {"subsample": 1, "colsample_bylevel": 1, "reg_lambda": 1},
 }
 
 
@@ -52,7 +58,10 @@ def shuffled_frame(seed=0):
 @each_host
 @pytest.mark.parametrize("side", [{}, {"propensity": "seen"}])
 def test_two_workers_give_the_bpr_model_of_one_process(client, host, side):
-    frame, ranker = shuffled_frame(), Ranker("bpr", host, params=PLAIN[host], max_trees=5, validation_fraction=0)
+    frame, ranker = (
+        shuffled_frame(),
+        Ranker("bpr", host, params=PLAIN[host] | {"max_depth": 3}, max_trees=5, validation_fraction=0),
+    )
     X = frame[list("abcd")]
     expected = ranker.fit(X, frame.label, frame.qid, **{role: frame[name] for role, name in side.items()}).predict(X)
     ranker.fit_distributed(dd.from_pandas(frame, 5), client, features=list("abcd"), **side)
@@ -97,9 +106,10 @@ def test_a_killed_worker_is_an_error(host):
         victim = min(client.run(os.getpid).values())
 
         def kill_once_training():
-            while not any("train" in key for keys in client.processing().values() for key in map(str, keys)):
-                time.sleep(0.1)
-            time.sleep(2)
+            earlier = set()
+            while not earlier & (running := {key for keys in client.processing().values() for key in keys}):
+                earlier = running
+                time.sleep(4)  # Only the training itself runs this long.
             os.kill(victim, signal.SIGKILL)
 
         threading.Thread(target=kill_once_training, daemon=True).start()

@@ -140,3 +140,9 @@ def test_nothing_is_overwritten_unasked(case):
     with pytest.raises(FileExistsError, match="will not be replaced"):
         ranker.save(path.parent, overwrite=True)
     assert gbrank.export(ranker, path, overwrite=True).path.exists()
+
+
+def test_a_feature_too_fine_for_float32_keeps_its_thresholds():
+    _, y, qid, _ = support.toy()
+    timestamps = 1.8e9 + 5 * y[:, None]
+    assert Ranker(**QUICK).fit(timestamps, y, qid).score(timestamps, y, qid) == 1

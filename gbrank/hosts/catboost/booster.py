@@ -67,7 +67,7 @@ def _pool(data: RankingData) -> catboost.Pool:
     return catboost.Pool(_features(data.features, categorical), data.labels, categorical, group_id=queries, **weights)
 
 
-def truncated(booster: catboost.CatBoost, count: int) -> catboost.CatBoost:
+def finished(booster: catboost.CatBoost, count: int, features: Matrix) -> catboost.CatBoost:
     booster.shrink(count)
     return booster
 

@@ -1,6 +1,7 @@
 """Running a host's distributed training, and watching that its workers stay alive."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -91,6 +92,7 @@ def train_lightgbm(parts: Partitions, loss: Loss, params: dict[str, Any], trees:
     objective.field = _field(parts.channel)
     settings: dict[str, Any] = {"metric": "None", "verbosity": -1, "seed": seed, "feature_pre_filter": False} | params
     ranker = DaskLGBMRanker(client=parts.client, objective=objective, n_estimators=trees, **settings)
+    warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")  # Said even of its own default.
     ranker.fit(
         parts.features(),
         parts.per_row(lambda data: data.labels),

@@ -101,7 +101,7 @@ class LGBMRankerObjective(LightGBMObjective):
         self._by_thread: dict[int, _Arrays] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_by_thread": {}}
+        return super().__getstate__() | {"_by_thread": {}}
 
     def fields(self, dataset: Any) -> Fields:
         return dataset.fields

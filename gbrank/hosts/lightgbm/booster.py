@@ -15,6 +15,8 @@ from gbrank.hosts.base import Job, Trained
 from gbrank.hosts.callbacks import attach
 from gbrank.hosts.lightgbm.adapters import lightgbm_objective
 from gbrank.hosts.lightgbm.params import SEARCH_SPACE, check_params, preset
+from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
+from gbrank.hosts.lightgbm.thresholds import with_float32_thresholds
 from gbrank.hosts.lightgbm.trees import trees
 
 __all__ = ["SEARCH_SPACE", "check_params", "preset", "trees"]
@@ -43,18 +45,23 @@ def train(job: Job) -> Trained:
         return "stop", float(job.watch is not None and job.watch(scores)), True
 
     def after_tree(state: Any) -> None:
-        if state.iteration + 1 == job.random_trees:
-            state.model.reset_parameter({"extra_trees": False})
+        if job.mix_trees:
+            prepare_next_tree(state.model)
         if any(result[1] == "stop" and result[2] for result in state.evaluation_result_list):
             raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
 
     valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
+    for dataset in (train_set, *valid_sets) if job.start else ():
+        dataset.set_init_score(np.full(len(dataset.label), job.start))
     try:
         booster = lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[after_tree])
     except lgb.basic.LightGBMError as error:
         if "num_features()) > (0)" in str(error):
             raise ValueError("No feature has two values in enough rows to split on (min_data_in_bin).") from error
         raise ValueError(f"LightGBM refused to train: {error}") from error
+    if job.start:
+        for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][0]["num_leaves"]):
+            booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + job.start)
     return Trained(with_categories(booster, job.train.schema), objective)
 
 
@@ -96,8 +103,8 @@ def adopt(booster: lgb.Booster) -> tuple[lgb.Booster, list[str]]:
     return booster, booster.feature_name()
 
 
-def truncated(booster: lgb.Booster, count: int) -> lgb.Booster:
-    return lgb.Booster(model_str=booster.model_to_string(num_iteration=count))
+def finished(booster: lgb.Booster, count: int, features: Matrix) -> lgb.Booster:
+    return lgb.Booster(model_str=with_float32_thresholds(booster.model_to_string(num_iteration=count), features))
 
 
 def predict(booster: lgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:

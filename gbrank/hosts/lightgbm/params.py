@@ -3,8 +3,11 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from gbrank.core.checks import check_choice
-from gbrank.hosts.lightgbm.adapters import lightgbm_objective, refuse_query_bagging
+from gbrank.hosts.lightgbm.adapters import LightGBMObjective, refuse_query_bagging
+from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
 from gbrank.losses import Loss, as_loss
 
@@ -25,7 +28,22 @@ def lightgbm_params(
     loss = as_loss(loss)
     refuse_query_bagging(params)
     quiet = {"metric": "None", "verbosity": -1}  # LightGBM's NDCG refuses fractional labels and long queries.
-    return quiet | preset(loss, n_rows, n_queries) | check_params(params) | {"objective": lightgbm_objective(loss)}
+    params = check_params(params)
+    objective = LightGBMObjective(loss) if "extra_trees" in params else _MixingObjective(loss)
+    return quiet | preset(loss, n_rows, n_queries) | params | {"objective": objective}
+
+
+class _MixingObjective(LightGBMObjective):
+    """Parameters cannot hold a callback, so the objective is what mixes exact trees in."""
+
+    def begin(self, booster: Any, dataset: Any) -> int | None:
+        booster._gbrank_mixes = getattr(booster, "_gbrank_mixes", booster.params.get("extra_trees") is True)
+        return super().begin(booster, dataset)
+
+    def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+        if getattr(booster := self.calling_booster(), "_gbrank_mixes", False):
+            prepare_next_tree(booster)
+        return super().__call__(scores, dataset)
 
 
 def preset(loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def _train(job: Job) -> Trained:
         if job.objective == "rank:ndcg" and "ndcg_exp_gain" not in params:  # Its own gain needs whole labels.
             labels, params["ndcg_exp_gain"] = gains_of(labels, "exponential"), False
     else:
-        params, objective = CUSTOM_OBJECTIVE | params, xgboost_objective(job.objective)
+        params, objective = CUSTOM_OBJECTIVE | {"base_score": job.start} | params, xgboost_objective(job.objective)
     matrices = [_matrix(job.train, params, label=labels, group=job.train.group, weight=job.train.targets.query_weights)]
     attach(matrices[0], **{name: job.train.columns.get(name) for name in SIDE_DATA})
     if "weight" in job.train.columns:  # A DMatrix with groups has no place for them.
@@ -75,7 +75,7 @@ def adopt(booster: xgb.Booster) -> tuple[xgb.Booster, list[str]]:
     return booster, list(booster.feature_names or (f"f{index}" for index in range(booster.num_features())))
 
 
-def truncated(booster: xgb.Booster, count: int) -> xgb.Booster:
+def finished(booster: xgb.Booster, count: int, features: Matrix) -> xgb.Booster:
     return booster[:count]
 
 

@@ -1,0 +1,45 @@
+"""Moving thresholds onto float32 values.
+
+LightGBM's thresholds are float64, and ONNX rounds them to the nearest float32. One that rounds up sends a float32 at
+that very value the other way. Rounding down beforehand changes nothing for float32 input.
+"""
+
+import re
+
+import numpy as np
+from scipy import sparse
+
+from gbrank.data.schema import Matrix
+
+_SAMPLED_ROWS = 200_000  # As many as LightGBM looks at to place its thresholds.
+_SPLITS = re.compile(r"^split_feature=(.+)\n(?:.*\n)*?threshold=(.+)$", re.MULTILINE)
+
+
+def with_float32_thresholds(model: str, features: Matrix) -> str:
+    """The model's text. A threshold stays where moving it would send a training row the other way."""
+    trees = list(_SPLITS.finditer(model))
+    if not trees:
+        return model
+    columns, thresholds = (
+        np.array([value for tree in trees for value in tree[part].split()], float) for part in (1, 2)
+    )
+    nearest = thresholds.clip(-3e38, 3e38).astype(np.float32)
+    lowered = np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest).astype(float)
+    lowered = np.where(np.abs(thresholds) < 3e38, lowered, thresholds)
+    if features.dtype != np.float32:
+        sample = features[:: -(-features.shape[0] // _SAMPLED_ROWS)]
+        sample = sample.tocsc() if sparse.issparse(sample) else sample
+        for column in np.unique(columns).astype(int):
+            values, own = (
+                np.sort(sample[:, column].data if sparse.issparse(sample) else sample[:, column]),
+                columns == column,
+            )
+            moves_a_row = np.searchsorted(values, lowered[own], "right") < np.searchsorted(
+                values, thresholds[own], "right"
+            )
+            lowered[own] = np.where(moves_a_row, thresholds[own], lowered[own])
+    texts = map(repr, lowered.tolist())
+    model = _SPLITS.sub(
+        lambda tree: tree[0].removesuffix(tree[2]) + " ".join(next(texts) for _ in tree[2].split()), model
+    )
+    return re.sub(r"\ntree_sizes=.*", "", model, count=1)  # They are stale now, and optional.
