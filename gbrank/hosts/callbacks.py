@@ -59,27 +59,22 @@ def caller_variable(module: str, function: str, name: str) -> Any:
 
 class _PerDataset(Generic[Bound]):
     def __init__(self) -> None:
-        self._known: weakref.WeakKeyDictionary[Any, tuple[Fields, Bound]] = weakref.WeakKeyDictionary()
+        self._known: weakref.WeakKeyDictionary[Any, tuple[Fields, Fields, Bound]] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
     def get(self, dataset: Any, fields: Fields, bind: Callable[[Targets], Bound]) -> Bound:
-        known, bound = self._known.get(dataset, ({}, None))
-        if bound is None or known.keys() != fields.keys() or not all(_same(known[k], fields[k]) for k in fields):
-            known = {name: _kept(name, values) for name, values in fields.items()}
-            bound = bind(Targets.checked(**known))
-            self._known[dataset] = known, bound
+        given, kept, bound = self._known.get(dataset, ({}, {}, None))
+        # LightGBM hands out the same arrays until they are set again. XGBoost hands out copies, which need comparing.
+        same = given.keys() == fields.keys() and all(
+            values is given[name] or np.array_equal(values, kept[name]) for name, values in fields.items()
+        )
+        if bound is None or not same:
+            kept = {name: None if values is None else np.array(values) for name, values in fields.items()}
+            bound = bind(Targets.checked(**kept))
+        self._known[dataset] = fields, kept, bound
         return bound
-
-
-def _kept(name: str, values: Any) -> Any:
-    # The user can change the host's arrays in place, but not what `attach` copied.
-    return np.array(values) if values is not None and (name in ("labels", "group") or "weights" in name) else values
-
-
-def _same(known: Any, values: Any) -> bool:
-    return known is values or np.array_equal(known, values)
 
 
 class _Training:

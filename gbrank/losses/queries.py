@@ -50,7 +50,7 @@ class Batch(NamedTuple):
 
 
 class Query(NamedTuple):
-    """One query's rows. A kernel must write all `n` entries of `grad` and `hess`."""
+    """One query's rows. `grad` and `hess` start at 0."""
 
     start: int
     n: int
@@ -75,33 +75,29 @@ def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarra
         if chunk >= len(batch.chunks) - 1:
             return True
         first, last = batch.chunks[chunk], batch.chunks[chunk + 1]
-        if not _all_finite(batch.scores, batch.offsets[first], batch.offsets[last]):
+        if not _begin(batch, batch.offsets[first], batch.offsets[last]):
             return False
         for slot in range(first, last):
-            query = _open(batch, work, batch.schedule[slot])
-            if query.n:
-                kernel(params, query)
+            if batch.schedule[slot] >= 0:
+                kernel(params, _open(batch, work, batch.schedule[slot]))
         if not _finish(batch, batch.offsets[first], batch.offsets[last]):
             return False
 
 
 @jit
-def _all_finite(scores: np.ndarray, start: int, stop: int) -> bool:
+def _begin(batch: Batch, start: int, stop: int) -> bool:
+    """Going through a chunk in order also brings it into the cache, which the host's tree has just emptied."""
     poison = floats(0.0)
     for row in range(start, stop, LANES):
-        poison += floats(load_until(scores, row, stop, 0.0)) * 0.0
+        poison += floats(load_until(batch.scores, row, stop, 0.0)) * 0.0
+        store_until(batch.grad, row, stop, 0.0)
+        store_until(batch.hess, row, stop, 0.0)
     return total(poison) == 0
 
 
 @jit
-def _open(batch: Batch, work: np.ndarray, scheduled: int) -> Query:
-    index = max(scheduled, ~scheduled)
+def _open(batch: Batch, work: np.ndarray, index: int) -> Query:
     start, stop = batch.offsets[index], batch.offsets[index + 1]
-    if scheduled < 0:
-        for row in range(start, stop, LANES):
-            store_until(batch.grad, row, stop, 0.0)
-            store_until(batch.hess, row, stop, 0.0)
-        stop = start
     seed = scramble(scramble(batch.seed, batch.round), index)
     scores, grad, hess = at(batch.scores, start), at(batch.grad, start), at(batch.hess, start)
     return Query(start, stop - start, scores, grad, hess, at(work, 0), batch.stride, seed)
@@ -148,12 +144,11 @@ def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradi
 
 
 def _schedule(targets: Targets, useful: np.ndarray | None) -> np.ndarray:
-    """Each chunk's queries by size, so that the processor can predict loop lengths; ~index marks one to skip."""
+    """Each chunk's short queries by size, so that the processor can predict loop lengths. -1 stands for one to skip."""
     chunk = np.repeat(np.arange(len(targets.chunks) - 1), np.diff(targets.chunks))
-    if useful is None:
-        return np.lexsort((targets.sizes, chunk))
-    order = np.lexsort((targets.sizes * useful, chunk))
-    return np.where(useful[order], order, ~order)
+    useful = np.ones(len(chunk), bool) if useful is None else useful
+    order = np.lexsort((targets.sizes.clip(0, 3 * LANES) * useful, chunk))
+    return np.where(useful[order], order, -1)
 
 
 def _explain_failure(scores: np.ndarray, grad: np.ndarray, hess: np.ndarray) -> None:
