@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from gbrank.model.export import export
     from gbrank.ranker import Ranker
 
+__version__ = "0.1.0.dev0"
+
 # Names load on first use: Numba, polars and scikit-learn each take longer to import than `gbrank --help` should.
 _MODULES = {
     "clicks.examination": "estimate_examination",

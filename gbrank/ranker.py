@@ -11,7 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gbrank.clicks.calibration import CalibrationMethod
-from gbrank.core.checks import check_choice
+from gbrank.core.checks import check_choice, naming_rows
+from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import SIDE_DATA, as_role
 from gbrank.data.query_features import QueryFeatures
@@ -24,9 +25,9 @@ from gbrank.metrics import as_metric
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
-from gbrank.model.training import Recipe, fit
+from gbrank.model.training import Recipe, fit, with_learned_propensity
 
-_ROUTED = ("qid", "query_weights", "sample_weight", "propensity")
+_ROUTED = ("qid", "query_weights", "sample_weight", *SIDE_DATA)
 
 
 class Ranker(BaseEstimator):
@@ -34,6 +35,7 @@ class Ranker(BaseEstimator):
 
     - `loss`: a gbrank loss or its name. `host`: "lightgbm" or "xgboost". `params`: host parameters, over the preset.
     - `metric`: what early stopping and `score` measure. None is "ndcg@10", or "logloss" to stop a calibrated loss.
+      `gain` is the metric's.
     - `validation_fraction`: the share of queries held out to find the number of trees. 0 trains `max_trees`.
     - `patience`: stop after this many trees without a better metric. Fewer than `min_trees` need significant evidence.
     - `refit`: train again on all the queries, with the number of trees that was found.
@@ -43,8 +45,8 @@ class Ranker(BaseEstimator):
     """
 
     # With metadata routing on, these reach the estimator without a call to set_fit_request.
-    __metadata_request__fit = dict.fromkeys((*_ROUTED, "position", "sampling_probability", "split_by"), True)
-    __metadata_request__score = dict.fromkeys((*_ROUTED, "position"), True)
+    __metadata_request__fit = dict.fromkeys((*_ROUTED, "split_by"), True)
+    __metadata_request__score = dict.fromkeys(_ROUTED, True)
     __metadata_request__predict = dict.fromkeys(("qid",), True)
     __metadata_request__predict_proba = dict.fromkeys(("qid",), True)
 
@@ -55,6 +57,7 @@ class Ranker(BaseEstimator):
         *,
         params: dict[str, Any] | None = None,
         metric: str | None = None,
+        gain: Gain = "exponential",
         max_trees: int = Recipe.max_trees,
         min_trees: int = Recipe.min_trees,
         patience: int = Recipe.patience,
@@ -70,6 +73,7 @@ class Ranker(BaseEstimator):
         self.host = host
         self.params = params
         self.metric = metric
+        self.gain = gain
         self.max_trees = max_trees
         self.min_trees = min_trees
         self.patience = patience
@@ -145,17 +149,17 @@ class Ranker(BaseEstimator):
         sample_weight: Any = None,
         propensity: Any = None,
         position: Any = None,
+        sampling_probability: Any = None,
     ) -> float:
-        """`metric`, negated if less is better."""
-        if position is not None:
-            raise ValueError(
-                "Models cannot be compared on clicks by position alone: each learns its own bias. Give propensity=."
-            )
-        metric, scores = as_metric(self.metric or "ndcg@10"), self.predict(X, qid)
+        """`metric`, negated if less is better. Positions are turned into propensities that no model has a say in."""
+        side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
+        data = _as_data(self._model.schema, X, y, qid, query_weights, sample_weight, **side)
+        data = data if position is None else with_learned_propensity(data, data, 0, self.n_jobs)
+        metric, scores = as_metric(self.metric or "ndcg@10", self.gain), self.predict(data.table, data.qid)
         scores = self._model.probabilities(scores) if metric.takes_probabilities else scores
-        grouping = _grouping(qid, len(scores))
-        scorer = metric.bind(grouping.targets(y, query_weights, sample_weight, propensity=propensity))
-        return scorer.mean(scorer.per_query(grouping.grouped(scores), self.n_jobs)) * (1 if metric.maximize else -1)
+        with naming_rows(data.source_rows):
+            scorer = metric.bind(data.targets)
+        return scorer.mean(scorer.per_query(scores, self.n_jobs)) * (1 if metric.maximize else -1)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """As a run folder, which holds no pickle. `Ranker.load`, `gbrank predict` and `gbrank export` read it."""
@@ -214,6 +218,7 @@ class Ranker(BaseEstimator):
 
     def _recipe(self) -> Recipe:
         check_choice("host", self.host, ("lightgbm", "xgboost"))
+        loss = as_loss(self.loss)
         seed = (
             self.random_state
             if isinstance(self.random_state, Integral)
@@ -230,9 +235,9 @@ class Ranker(BaseEstimator):
             "calibration",
         )
         return Recipe(
-            objective=as_loss(self.loss),
+            objective=loss,
             params=self.params or {},
-            metric=None if self.metric is None else as_metric(self.metric),
+            metric=None if self.metric is None and loss.calibrated else as_metric(self.metric or "ndcg@10", self.gain),
             seed=int(seed),
             threads=self.n_jobs,
             **{name: getattr(self, name) for name in same},

@@ -31,8 +31,8 @@ def large():
         result = fit(model.recipe(threads=THREADS), train)
         values = per_query(result.model.predict(test.table), test)
         reference = values if reference is None else reference
-        rows.append([*row(model.name, values, reference), str(result.model.trees), f"{result.seconds:.0f}"])
-    print_table("A million synthetic rows", ["Model", "NDCG@10", "Against the first row", "Trees", "Seconds"], rows)
+        rows.append([*row(model.name, values, reference), str(result.model.trees)])
+    print_table("A million synthetic rows", ["Model", "NDCG@10", "Against the first row", "Trees"], rows)
 
 
 def confusion():

@@ -176,3 +176,13 @@ def test_bad_input_is_named(options, change, message):
     X, y, qid, _ = toy()
     with pytest.raises(ValueError, match=message):
         Ranker(**options).fit(**{"X": X, "y": y, "qid": qid} | change)
+
+
+@each_host
+def test_the_scale_of_weights_and_labels_does_not_matter(host):
+    X, y, qid, _ = toy()
+    ranker = Ranker(host=host, **QUICK)
+    expected = ranker.fit(X, y, qid).predict(X)
+    np.testing.assert_array_equal(ranker.fit(X, y, qid, query_weights=np.full(60, 2.0**-20)).predict(X), expected)
+    for scale in (1e-6, 1e4):
+        assert ndcg(ranker.set_params(gain="linear").fit(X, y * scale, qid).predict(X), y, qid) > 0.87

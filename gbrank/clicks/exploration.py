@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbrank.clicks.exposure import epsilon_greedy_exposure, plackett_luce_exposure
+from gbrank.core.best_order import best_order
 from gbrank.core.checks import as_numbers, check_count, check_positive
-from gbrank.core.gains import best_order
 from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import Targets, as_role
 
 MAX_SLATE = 100
+MAX_CANDIDATES = 100_000
 _LEAST_CHANCE = 1e-12  # Plackett-Luce can show any item, and `propensity=` takes no 0.
 
 
@@ -67,11 +68,9 @@ def epsilon_greedy(
             pick += pick >= used
         taken, open_starts = np.sort(np.vstack([taken, pick]), axis=0), starts[left > 0]
         position[open_starts + by_rank[open_starts + pick[left > 0]]] = slot + 1
-    exposure = np.empty(len(ranks))
-    sizes = targets.per_row(targets.sizes)
-    for n in np.unique(targets.sizes):
-        exposure[sizes == n] = epsilon_greedy_exposure(n, epsilon, looks)[ranks[sizes == n]]
-    return _slates(grouping, position, exposure)
+    sizes, size_codes = np.unique(targets.sizes, return_inverse=True)
+    by_size = np.array([epsilon_greedy_exposure(n, epsilon, looks) for n in sizes])
+    return _slates(grouping, position, by_size[targets.per_row(size_codes), ranks.clip(0, size)])
 
 
 def _prepare(scores: Any, qid: Any, size: int, examination: Any) -> tuple[Grouping, Targets, np.ndarray]:
@@ -83,6 +82,7 @@ def _prepare(scores: Any, qid: Any, size: int, examination: Any) -> tuple[Groupi
         np.ones(size) if examination is None else as_role("propensity", examination, "examination", size, "position")
     )
     grouping = Grouping.of(qid, len(scores))
+    check_count("A query's number of candidates", grouping.sizes.max(), 1, MAX_CANDIDATES)
     return grouping, grouping.targets(scores), looks.astype(np.float64)
 
 

@@ -11,9 +11,12 @@ _EARLIEST, _LATEST = -11.0, 3.5  # In log time from an item's own rate, outside 
 
 
 def epsilon_greedy_exposure(n: int, epsilon: float, looks: np.ndarray) -> np.ndarray:
-    """For the items of ranks 0 to n - 1, by following the number of better items that each still has ahead of it."""
+    """For ranks 0 to len(looks), by following the number of better items that each still has ahead of it.
+
+    Lower ranks can never become the best that is left, so they all fare like the last of these.
+    """
     slots = min(len(looks), n)
-    ranks, gone = np.arange(min(n, slots + 1))[:, None], np.arange(slots + 1)
+    ranks, gone = np.arange(len(looks) + 1)[:, None], np.arange(slots + 1)
     ahead, waiting, exposure = ranks - gone, (gone == 0) * np.ones((len(ranks), 1)), np.zeros(len(ranks))
     for slot in range(slots):
         by_chance = epsilon / (n - slot)
@@ -21,7 +24,7 @@ def epsilon_greedy_exposure(n: int, epsilon: float, looks: np.ndarray) -> np.nda
         advances = waiting * np.where(ahead > 0, 1 - epsilon + by_chance * ahead, 0)
         exposure += looks[slot] * (waiting * chosen).sum(axis=1)
         waiting = waiting * (1 - chosen) - advances + np.roll(advances, 1, axis=1)
-    return exposure[np.arange(n).clip(0, slots)]  # Items too low ever to be the best all fare alike.
+    return exposure
 
 
 def plackett_luce_exposure(logits: np.ndarray, offsets: np.ndarray, looks: np.ndarray) -> np.ndarray:

@@ -1,16 +1,14 @@
 """Metric names, gains and discounts: what the metrics share with the losses that aim at them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Literal, get_args
 
 import numpy as np
 
 from gbrank.core.checks import check_choice, require
-from gbrank.core.targets import Targets
 
 Gain = Literal["exponential", "linear"]
 GAINS = get_args(Gain)
-_BATCH_ROWS = 2**16
 _LARGEST_EXPONENT = 960  # Sums of such gains still fit a float64.
 
 
@@ -44,28 +42,3 @@ def discounts_of(rows: int, cutoff: int | None = None, logarithmic: bool = True)
     discounts = 1 / (np.log2(ranks + 1) if logarithmic else ranks)
     discounts[cutoff or rows :] = 0
     return discounts
-
-
-def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:
-    """Each query's rows by falling value, ties in row order, as int32 indices within the query."""
-    order = np.empty(len(values), np.int32)
-    for _, rows in _equal_sized(targets):
-        order[rows] = np.argsort(-values[rows], axis=1, kind="stable")
-    return order
-
-
-def ideal_dcg(targets: Targets, gains: np.ndarray, cutoff: int | None) -> np.ndarray:
-    discounts = discounts_of(targets.longest, cutoff)
-    ideal = np.empty(len(targets.sizes))
-    for queries, rows in _equal_sized(targets):
-        ideal[queries] = (np.sort(gains[rows], axis=1)[:, ::-1] * discounts[: rows.shape[1]]).sum(axis=1)
-    return ideal
-
-
-def _equal_sized(targets: Targets) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Queries of one size at a time, with their rows as a matrix that NumPy can sort in one call."""
-    by_size = np.argsort(targets.sizes, kind="stable")
-    for same in np.split(by_size, np.flatnonzero(np.diff(targets.sizes[by_size])) + 1):
-        size = targets.sizes[same[0]]
-        for queries in np.array_split(same, min(len(same), 1 + len(same) * size // _BATCH_ROWS)):
-            yield queries, targets.offsets[queries, None] + np.arange(size)

@@ -14,7 +14,15 @@ from gbrank.core.jit import entry, jit
 from gbrank.core.lanes import Vector
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.pairs import PAIR_COLUMNS, LabelOrder, label_order, logistic_term, over_label_pairs, win_weight
+from gbrank.losses.pairs import (
+    PAIR_COLUMNS,
+    LabelOrder,
+    check_pair_count,
+    label_order,
+    logistic_term,
+    over_label_pairs,
+    win_weight,
+)
 from gbrank.losses.queries import Batch, Kernel, Query, over_queries
 
 
@@ -52,5 +60,6 @@ class BPR(Loss):
             check_count("max_pairs_per_row", self.max_pairs_per_row)
 
     def kernel(self, targets: Targets) -> Kernel:
+        check_pair_count(targets, self.max_pairs_per_row, "Set max_pairs_per_row.")
         rows = label_order(targets, self.max_pairs_per_row)
         return Kernel(_queries, rows, PAIR_COLUMNS, targets.longest, targets.varies(targets.labels), int(self.seed))

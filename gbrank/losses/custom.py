@@ -44,6 +44,7 @@ class PairLoss(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         if self.weight is not None and targets.propensity is not None:
             raise ValueError("A PairLoss with its own weight cannot use propensity=.")
+        pairs.check_pair_count(targets, None, "Split the query, or sample its rows.")
         params = label_order(targets, None) if self.weight is None else as_floats(targets.labels)
         compiled = _pair_entry(self.term, self.weight)
         return Kernel(compiled, params, pairs.PAIR_COLUMNS, targets.longest, targets.varies(targets.labels))

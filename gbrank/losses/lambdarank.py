@@ -99,5 +99,6 @@ class LambdaRank(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         swaps = metric_swaps(targets, self.metric, self.gain, self.max_label, self.truncation)
         top = min(int(np.count_nonzero(swaps.discounts)), int(self.truncation or targets.longest))
+        pairs.check_pair_count(targets, top, "Set truncation.")
         params = LambdaRankParams(swaps, top, self.normalize and targets.propensity is None)
         return Kernel(_queries, params, pairs.PAIR_COLUMNS, targets.longest, targets.varies(swaps.gains))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbrank.core.gains import best_order
+from gbrank.core.best_order import best_order
 from gbrank.core.jit import Compiled, driver, jit
 from gbrank.core.lane_math import exp
 from gbrank.core.lanes import LANES, Vector, counting, floats, total
@@ -20,6 +20,16 @@ from gbrank.losses.queries import NO_VALUES, Query, as_floats, column
 # Scratch columns. Scores are float64 and take two: float32 would blur close scores far from the query's others.
 SCORES, ORDER, GAINS, GRAD, HESS, OWN_SUMS, SPARE = 0, 2, 3, 4, 5, 6, 8
 PAIR_COLUMNS = SPARE + RANKING_COLUMNS
+MAX_PAIRS = 4 * 10**10
+
+
+def check_pair_count(targets: Targets, partners: int | None, advice: str) -> None:
+    """Refuse a query that would take minutes in every round. A row meets `partners` others, or all."""
+    if targets.longest * min(partners or targets.longest, targets.longest) > MAX_PAIRS:
+        raise ValueError(
+            f"Query {targets.sizes.argmax()} has {targets.longest:,} rows, and so more pairs than the limit of "
+            f"{MAX_PAIRS:,}. {advice}"
+        )
 
 
 @jit

@@ -17,8 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbrank.core.best_order import ideal_dcg
 from gbrank.core.checks import require
-from gbrank.core.gains import Gain, discounts_of, gains_of, ideal_dcg, parse_metric, stop_chances
+from gbrank.core.gains import Gain, discounts_of, gains_of, parse_metric, stop_chances
 from gbrank.core.jit import jit
 from gbrank.core.lanes import LANES, Vector, floats
 from gbrank.core.memory import Pointer, at, store

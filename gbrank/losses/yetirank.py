@@ -32,7 +32,7 @@ from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.confusion import as_confusion, signed_certainty
 from gbrank.losses.noisy_rankings import NOISY_COLUMNS, Sampler, draw_exact, draw_packed, packing_of, sampler
-from gbrank.losses.pairs import logistic_term, weighted
+from gbrank.losses.pairs import check_pair_count, logistic_term, weighted
 from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, column, over_queries
 from gbrank.losses.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
 
@@ -162,6 +162,7 @@ class YetiRank(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         swaps, neighbors = self._swaps(targets), min(self.neighbors or targets.longest, targets.longest)
         depth = min(int(np.count_nonzero(swaps.discounts)) + int(neighbors), targets.longest)
+        check_pair_count(targets, depth * neighbors * self.permutations // targets.longest + 1, "Lower neighbors.")
         draws, key_floats = sampler(_NOISES[self.noise], float(self.noise_scale), depth)
         certainty = NO_VALUES if self.confusion is None else signed_certainty(self.confusion, targets).ravel()
         permutations = int(self.permutations) if self.noise else 1

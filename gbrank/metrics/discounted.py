@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from gbrank.core.gains import discounts_of, gains_of, ideal_dcg
+from gbrank.core.best_order import ideal_dcg
+from gbrank.core.gains import discounts_of, gains_of
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register, relevance, relevant_counts

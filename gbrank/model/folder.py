@@ -1,6 +1,5 @@
 """Run folders: where one may be written, and what each records."""
 
-import importlib.metadata
 import platform
 import sys
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from gbrank.core.outputs import refuse_existing, whole, write_json
 from gbrank.model.model import Model, read_manifest
 
-_LIBRARIES = ("numpy", "numba", "polars", "lightgbm", "xgboost", "catboost", "sklearn", "optuna", "dask")
+_LIBRARIES = ("gbrank", "numpy", "numba", "polars", "lightgbm", "xgboost", "catboost", "sklearn", "optuna", "dask")
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -37,5 +36,4 @@ def model_folder(model: Model, folder: Path, overwrite: bool) -> Iterator[Path]:
 
 def write_versions(folder: Path) -> None:
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    own = {"gbrank": importlib.metadata.version("gbrank"), "python": platform.python_version()}
-    write_json(folder / "versions.json", own | loaded)
+    write_json(folder / "versions.json", {"python": platform.python_version()} | loaded)

@@ -26,6 +26,7 @@ from gbrank.model.stopping import Stopper
 _LEAST_QUERIES_TO_HOLD_OUT = 10
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
 _REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a second run.
+_LEAST_CURVATURE = 0.01  # A query's Hessians usually add up to ten times this or more.
 _PILOT_TREES = 100
 
 
@@ -95,8 +96,7 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
         usable_threads(recipe.threads),
         data.schema,
     )
-    _check_labels(recipe, data)
-    data = extended(recipe, data)
+    data = extended(recipe, _checked_and_scaled(recipe, data))
     train, valid = _split(recipe, data, validation)
     params = recipe.host_params(Evidence.of(data))
     mix_trees = bool(params.get("extra_trees")) and "extra_trees" not in host.check_params(recipe.params)
@@ -139,16 +139,29 @@ def _base_logit(data: RankingData) -> float:
     return float(logit(np.clip((counts * data.labels).sum() / (showings or 1), 1e-6, 1 - 1e-6)))
 
 
-def _check_labels(recipe: Recipe, data: RankingData) -> None:
-    """On all the data at once, before a host turns a bad label into a good one or a split renumbers the rows."""
+def _checked_and_scaled(recipe: Recipe, data: RankingData) -> RankingData:
+    """Check all the labels before a host turns a bad one into a good one, or a split renumbers the rows.
+
+    The presets' limits are absolute, so weights get a mean of 1, and are raised if tiny labels give tiny Hessians.
+    """
     with naming_rows(data.source_rows):
         if recipe.calibration is not None:
             require((data.labels >= 0) & (data.labels <= 1), data.labels, "labels", "from 0 to 1 for calibration")
-        if recipe.loss is not None:
-            recipe.loss.bind(data.targets)
-            recipe.loss.check_learnable(data.targets)
         if recipe.validation_fraction > 0:
             recipe.stopping_metric().sums(data.targets)
+        if recipe.loss is None:
+            return data
+        weights = {role: data.columns[role] for role in ("weight", "query_weight") if role in data.columns}
+        data = (
+            data.with_columns(**{role: values / values.mean() for role, values in weights.items()}) if weights else data
+        )
+        gradients = recipe.loss.bind(data.targets)
+        recipe.loss.check_learnable(data.targets)
+        curvatures = data.targets.per_query(np.add, gradients(np.zeros(len(data.labels)), 0, recipe.threads)[1])
+    if 0 < (usual := curvatures.sum() / max(np.count_nonzero(curvatures), 1)) < _LEAST_CURVATURE:
+        factor = np.full(len(data.labels), 10 * _LEAST_CURVATURE / usual)
+        return data.with_columns(query_weight=factor * data.columns.get("query_weight", 1))
+    return data
 
 
 def warn_if_constant(model: Model) -> None:

@@ -40,6 +40,13 @@ def test_softmax_learns_the_true_examination_curve(world):
     log, _ = world
     ranker = Ranker("softmax", **SHORT).fit(log.features, log.labels, log.qid, position=log.columns["position"])
     np.testing.assert_allclose(list(ranker.position_bias_.values()), -np.log(np.arange(1, 11)), atol=0.3)
+    known, learned = (
+        ranker.score(log.features, log.labels, log.qid, **{r: log.columns[r]}) for r in ("propensity", "position")
+    )
+    assert (
+        learned == pytest.approx(known, abs=0.01)
+        and abs(ranker.score(log.features, log.labels, log.qid) - known) > 0.02
+    )
 
 
 def test_a_reused_objective_learns_the_bias_afresh(world):

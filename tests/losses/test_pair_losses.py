@@ -159,3 +159,9 @@ def test_noise_follows_the_seed_the_round_and_the_query():
         YetiRank().grad_hess(*twice, round=1)[0],
     ):
         assert not np.allclose(grad, other)
+
+
+@pytest.mark.parametrize("loss", [BPR(), LambdaRank(truncation=None), YetiRank(metric="ndcg", neighbors=None)])
+def test_all_pairs_of_a_huge_query_are_refused(loss):
+    with pytest.raises(ValueError, match="250,000 rows"):
+        loss.grad_hess(*random_queries([250_000]))

@@ -17,6 +17,7 @@ from gbrank import Ranker
 from gbrank.cli import main
 from gbrank.hosts.dask.training import connect
 from tests import support
+from tests.doc_examples import run_page
 
 each_host = pytest.mark.parametrize("host", support.HOSTS)
 # Without sampling, which each worker would do in its own way.
@@ -97,6 +98,11 @@ def test_a_config_starts_a_local_cluster(tmp_path):
     with pytest.raises(SystemExit, match="^0$"):
         main(["train", str(tmp_path / "c.yaml"), "--out", str(tmp_path / "run")])
     assert Ranker.load(tmp_path / "run").score(frame, frame.label, frame.qid) > 0.8
+
+
+def test_the_docs_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(support.ROOT / "docs" / "cluster.md")
 
 
 @each_host

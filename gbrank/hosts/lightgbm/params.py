@@ -13,7 +13,7 @@ from gbrank.losses import Loss, as_loss
 
 SEARCH_SPACE = {
     "max_depth": (2, 10, False),
-    "extra_trees": [True, False],
+    "learning_rate": (0.02, 0.2, True),
     "feature_fraction": (0.15, 1.0, False),
     "lambda_l2": (0.01, 100.0, True),
     "min_data_in_leaf": (2, 200, True),

@@ -20,6 +20,7 @@ _MAIN_NAMES = {
 CUSTOM_OBJECTIVE = {"base_score": 0.0, "disable_default_eval_metric": 1}
 SEARCH_SPACE = {
     "max_depth": (2, 10, False),
+    "learning_rate": (0.02, 0.2, True),
     "subsample": (0.3, 1.0, False),
     "colsample_bylevel": (0.05, 1.0, True),
     "reg_lambda": (0.01, 100.0, True),

@@ -1,0 +1,52 @@
+"""Every query's rows by falling value."""
+
+import numpy as np
+
+from gbrank.core.gains import discounts_of
+from gbrank.core.jit import entry
+from gbrank.core.memory import as_doubles, as_ints, at
+from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.core.targets import Targets
+from gbrank.core.threads import column_stride, scratch
+
+
+def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:
+    """As int32 indices within the query, with ties in row order."""
+    return _ranked(targets, values, np.empty(0))[0]
+
+
+def ideal_dcg(targets: Targets, gains: np.ndarray, cutoff: int | None) -> np.ndarray:
+    return _ranked(targets, gains, discounts_of(min(targets.longest, cutoff or targets.longest)))[1]
+
+
+def _ranked(targets: Targets, values: np.ndarray, discounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, order, sums = (
+        values.astype(np.float64, copy=False),
+        np.empty(len(values), np.int32),
+        np.zeros(len(targets.sizes)),
+    )
+    stride = column_stride(targets.longest)
+    _rank(values, discounts, targets.offsets, order, sums, scratch((3 + RANKING_COLUMNS) * stride), stride)
+    return order, sums
+
+
+@entry
+def _rank(
+    values: np.ndarray,
+    discounts: np.ndarray,
+    offsets: np.ndarray,
+    order: np.ndarray,
+    sums: np.ndarray,
+    work: np.ndarray,
+    stride: int,
+) -> None:
+    rows, ranked = as_ints(at(work, 0)), as_doubles(at(work, stride))
+    for query in range(len(sums)):
+        start, n, total = offsets[query], offsets[query + 1] - offsets[query], 0.0
+        rank_rows(at(values, start), n, rows, ranked, at(work, 3 * stride), stride)
+        own_order = at(order, start)
+        for rank in range(n):
+            own_order[rank] = rows[rank]
+        for rank in range(min(n, len(discounts))):
+            total += ranked[rank] * discounts[rank]
+        sums[query] = total
