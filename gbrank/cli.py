@@ -118,4 +118,4 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="gbrank")
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
-        sys.exit(f"Error: {error or 'out of memory.'}")
+        sys.exit(f"Error: {str(error) or 'out of memory.'}")

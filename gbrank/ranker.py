@@ -104,7 +104,7 @@ class Ranker(BaseEstimator):
         Queries that share a `split_by` key stay on one side of the split. `eval_set` is (X, y, qid) to stop on in place
         of held-out queries; its labels are taken as unbiased, and it is never trained on.
         """
-        recipe, schema = self._recipe(), Schema.infer(X, self.categorical)
+        recipe, schema = self._recipe(), Schema.infer(X, () if self.categorical is None else self.categorical)
         side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
         data = _as_data(schema, X, y, qid, query_weights, sample_weight, split_by, **side)
         if eval_set is not None and (len(eval_set) != 3 or isinstance(eval_set[0], tuple)):

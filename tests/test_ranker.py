@@ -169,6 +169,9 @@ def test_query_features_help_where_scales_differ_and_need_ids(kind, tmp_path):
         ({"host": "catboost"}, {}, "host 'catboost'"),
         ({"params": {"n_estimators": 5}}, {}, "max_trees"),
         ({"params": {"num_leaves": -3}}, {}, "num_leaves"),
+        ({"params": {"boosting_type": "dart"}}, {}, "cannot stop early"),
+        ({"params": {"num_class": 3}}, {}, "num_class"),
+        ({"categorical": [True, False]}, {}, "column True"),
         ({"patience": 0}, {}, "patience"),
     ],
 )

@@ -87,7 +87,7 @@ def declare(function: Any, arity: int, signature: Any = None) -> None:
         lanes = _widest(args[1:] if arity == 3 else args)
         return signature(lanes) if signature else lanes(*[lanes] * arity)
 
-    infer_global(function)(type("Lanewise", (AbstractTemplate,), {"generic": generic}))
+    infer_global(function, types.Function(type("Lanewise", (AbstractTemplate,), {"key": function, "generic": generic})))
 
 
 def lanewise(functions: list[Any], arity: int, emit: Callable[..., Any], signature: Any = None) -> None:

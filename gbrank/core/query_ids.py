@@ -1,6 +1,5 @@
 """From query ids of any type, in any row order, to rows that lie query after query."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +58,7 @@ class Grouping:
         columns = {"labels": as_numbers(labels, "labels", rows), **checked_side_data(side, rows)}
         if row_weights is not None:
             columns["row_weights"] = as_weights(row_weights, "row weights", rows, "row")
-        if isinstance(query_weights, Mapping):
+        if hasattr(query_weights, "keys"):  # A mapping, or a pandas Series by its index.
             ids = self.ids.tolist()
             if missing := [id_ for id_ in ids if id_ not in query_weights]:
                 raise ValueError(f"query_weights has no weight for query {missing[0]!r}.")

@@ -1,5 +1,7 @@
 """A model's feature columns, and turning any table or array into the matrix that a host takes."""
 
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -81,7 +83,14 @@ class Schema:
     def _codes(self, name: str, columns: "_Columns", source: int) -> np.ndarray:
         values, indices = columns.texts(source)
         code_of = {value: code for code, value in enumerate(self.categories[name])}
-        return np.array([*(code_of.get(value, np.nan) for value in values), np.nan])[indices]
+        codes = np.array([*(code_of.get(value, np.nan) for value in values), np.nan])[indices]
+        if (present := np.count_nonzero(indices >= 0)) >= 20 and np.count_nonzero(codes >= 0) < present / 10:
+            warnings.warn(
+                f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, are new: training had "
+                f"values like {self.categories[name][:3]}, and count as missing. For data from gbrank.read, pass its .table.",
+                stacklevel=2,
+            )
+        return codes
 
 
 @dataclass(frozen=True)
@@ -166,8 +175,11 @@ class _Columns:
 
 
 def _as_text(value: Any) -> str:
-    """3, 3.0 and "3" are one category, since a missing value turns a column of integers into floats."""
-    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+    """3, 3.0 and "3.0" are one category, since a missing value turns integers into floats. So are True and "true"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    text = str(value)
+    return text.capitalize() if text.lower() in ("true", "false") else re.sub(r"^(-?[0-9]+)\.0$", r"\1", text)
 
 
 def _categories(values: Sequence[str]) -> list[str]:
@@ -180,9 +192,9 @@ def _categories(values: Sequence[str]) -> list[str]:
 
 
 def _resolve(column: str | int, names: list[str]) -> int:
-    if column in names:
+    if str(column) in names:
         return names.index(str(column))
-    if isinstance(column, int | np.integer) and 0 <= column < len(names):
+    if isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < len(names):
         return int(column)
     raise ValueError(f"The categorical column {column!r} is not among the features.{suggestion(column, names)}")
 

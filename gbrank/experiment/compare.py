@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gbrank.experiment.config import Config
+from gbrank.experiment.config import CONFIG_FILE, Config
 from gbrank.experiment.console import say, say_hints, show_table
 from gbrank.experiment.cross_validation import cross_validate
 from gbrank.experiment.datasets import load_datasets
@@ -12,7 +12,6 @@ from gbrank.experiment.report import write_report
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.summary import footnote, per_query_table, printed_rows, summarize
 from gbrank.experiment.tables import write_table
-from gbrank.experiment.train import CONFIG_FILE
 from gbrank.model.folder import check_destination
 
 

@@ -18,6 +18,7 @@ from gbrank.losses import as_loss
 from gbrank.metrics import Empty, Metric, as_metric
 from gbrank.model.training import Recipe
 
+CONFIG_FILE = "config.yaml"
 Count = Annotated[int, Field(ge=1, strict=True)]
 _PATH_KEYS = ("path", "validation", "test", "column_description")
 
@@ -163,8 +164,11 @@ class Config(Section):
             )
         return self.models[0] if self.models else self.model or ModelConfig()
 
+    def with_model(self, model: ModelConfig) -> Self:
+        return self.model_copy(update={"model": model, "models": None, "reference": None})
+
     def recipe(self, model: ModelConfig, seed_offset: int = 0) -> Recipe:
-        """Early stopping follows the first metric, but a calibrated loss stops on log loss."""
+        """Early stopping follows the first ranking metric, but a calibrated loss stops on log loss."""
         recipe = model.recipe(seed=self.seed + seed_offset, threads=self.threads)
         ranking = [metric for metric in self.chosen_metrics() if not metric.takes_probabilities]
         return recipe if recipe.calibrated_loss or not ranking else dataclasses.replace(recipe, metric=ranking[0])

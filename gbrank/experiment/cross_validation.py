@@ -12,7 +12,7 @@ from scipy import sparse
 from gbrank.core.outputs import read_json, whole, write_json
 from gbrank.data.folds import split_units
 from gbrank.data.ranking_data import RankingData
-from gbrank.experiment.config import Config, ModelConfig
+from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps
 from gbrank.experiment.datasets import Datasets, as_seen_by, for_judging
 from gbrank.experiment.judging import Judge, Predictions
@@ -84,6 +84,7 @@ def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: Rank
     facts |= {"predict_seconds_per_row": (time.perf_counter() - began) / len(scores)}
     with whole(folder) as draft:
         result.model.save(draft)
+        config.with_model(model).write(draft / CONFIG_FILE)
         np.save(draft / "predictions.npy", [scores, np.full(len(scores), np.nan) if chances is None else chances])
         write_json(draft / "fit.json", facts)
 

@@ -7,15 +7,13 @@ import numpy as np
 import polars as pl
 
 from gbrank.core.outputs import refuse_existing, whole
-from gbrank.data.readers import Columns
-from gbrank.experiment.config import read_yaml
+from gbrank.data.readers import Columns, read_like
+from gbrank.experiment.config import CONFIG_FILE, read_yaml
 from gbrank.experiment.console import say
-from gbrank.experiment.datasets import read_like
 from gbrank.experiment.tables import id_column, write_table
-from gbrank.experiment.train import CONFIG_FILE
 from gbrank.model.model import Model
 
-_KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal")
+_KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal", "column_description")
 
 
 def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: str | None) -> None:
@@ -26,7 +24,7 @@ def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: 
     columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
     if model.calibrator is None and not given.get("value"):
         columns = dataclasses.replace(columns, value=None)
-    data = read_like(path, columns, model.schema, need_labels=False)
+    data = read_like(path, columns, model.schema, optional=("label",))
     scores = model.predict(data.table, data.qid)
     table = {"qid": id_column(data.qid), "row": data.source_rows, "score": scores}
     if "doc_id" in data.columns:

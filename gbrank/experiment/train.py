@@ -6,7 +6,7 @@ import polars as pl
 
 from gbrank.core.checks import import_extra
 from gbrank.core.outputs import write_json
-from gbrank.experiment.config import Cluster, Config, ModelConfig
+from gbrank.experiment.config import CONFIG_FILE, Cluster, Config, ModelConfig
 from gbrank.experiment.console import say, say_hints
 from gbrank.experiment.datasets import as_seen_by, for_judging, load_datasets
 from gbrank.experiment.hints import hints
@@ -16,13 +16,11 @@ from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import check_destination, model_folder
 from gbrank.model.training import fit
 
-CONFIG_FILE = "config.yaml"
-
 
 def train(config: Config, out: Path, overwrite: bool = False) -> None:
     check_destination(out, overwrite)
     chosen = config.single_model()
-    config, recipe = config.model_copy(update={"model": chosen, "models": None}), config.recipe(chosen)
+    config, recipe = config.with_model(chosen), config.recipe(chosen)
     if config.cluster is not None:
         _train_on_cluster(config, config.cluster, chosen, out, overwrite)
         return

@@ -9,7 +9,7 @@ import numpy as np
 from gbrank.core.checks import import_extra
 from gbrank.core.outputs import write_json
 from gbrank.data.ranking_data import RankingData
-from gbrank.experiment.config import Config, ModelConfig
+from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps, say, show_table
 from gbrank.experiment.cross_validation import cross_validate, data_fingerprint, fit_split
 from gbrank.experiment.datasets import Datasets, for_judging, load_datasets
@@ -17,7 +17,6 @@ from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.splits import folds_of, splits
 from gbrank.experiment.summary import footnote, printed_rows, summarize
-from gbrank.experiment.train import CONFIG_FILE
 from gbrank.hosts.base import get_host
 from gbrank.model.folder import check_destination
 
@@ -62,7 +61,7 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
         pair = [base.model_copy(update={"name": "as given"}), best.model_copy(update={"name": "tuned"})]
         comparison = cross_validate(config, pair, datasets, folder / "fits")
         summary = summarize(comparison, comparison.outcomes[0])
-        config.model_copy(update={"model": best, "models": None}).write(folder / CONFIG_FILE)
+        config.with_model(best).write(folder / CONFIG_FILE)
         write_json(folder / "results.json", {"search_score": study.best_value, "unseen_queries": summary.to_dicts()})
     say("On queries that the search never saw:")
     show_table(*printed_rows(summary, metric, comparison.outcomes[0]))

@@ -97,6 +97,8 @@ def as_loss(loss: Loss | str | dict[str, Any]) -> Loss:
     if isinstance(loss, type):
         raise TypeError(f"Expected a loss, got the class. Call it: {loss.__name__}().")
     options = dict(loss) if isinstance(loss, dict) else {"name": loss}
-    name = str(options.pop("name", None)).lower()
+    if "name" not in options:
+        raise ValueError(f"A loss needs a name beside its options, got {loss!r}.")
+    name = str(options.pop("name")).lower()
     check_choice("loss", name, sorted(LOSSES))
     return LOSSES[name](**options)

@@ -21,7 +21,7 @@ class WeightedSum(Loss):
 
     def __post_init__(self) -> None:
         terms: list[tuple[float, Loss]] = []
-        for term in self.terms:
+        for term in self.terms if isinstance(self.terms, tuple | list) else [self.terms]:
             if not isinstance(term, tuple | list) or len(term) != 2:
                 raise ValueError(f"Each term must be a [weight, loss] pair, got {term!r}.")
             weight, loss = term[0], as_loss(term[1])

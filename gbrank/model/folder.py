@@ -1,6 +1,7 @@
 """Run folders: where one may be written, and what each records."""
 
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,10 @@ from pathlib import Path
 from gbrank.core.outputs import refuse_existing, whole, write_json
 from gbrank.model.model import Model, read_manifest
 
+_OWN_FILES = re.compile(
+    r"(manifest|versions|results)\.json|model\.(txt|json|cbm)|(summary|per_query)\.csv|config\.yaml|report\.html"
+    r"|fits|trials\.log.*|\.gbrank-partial|\.DS_Store"
+)
 _LIBRARIES = ("gbrank", "numpy", "numba", "polars", "lightgbm", "xgboost", "catboost", "sklearn", "optuna", "dask")
 
 
@@ -22,6 +27,10 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         except ValueError as error:
             raise FileExistsError(f"{error} It will not be replaced: choose another path.") from error
         refuse_existing(folder, overwrite)
+        if foreign := sorted(file.name for file in folder.iterdir() if not _OWN_FILES.fullmatch(file.name)):
+            raise FileExistsError(
+                f"{folder} also holds {foreign[0]}, which gbrank did not write. Move it, or choose another path."
+            )
 
 
 @contextmanager

@@ -58,8 +58,18 @@ class Recipe:
         check_choice("query_features", self.query_features, ("zscore", "rank", None))
         check_choice("calibration", self.calibration, ("sigmoid", "isotonic", None))
         check_count("The seed", self.seed, 0)
-        if lengths := get_host(self.host).check_params(self.params).keys() & {"num_iterations", "early_stopping_round"}:
+        self._check_params(get_host(self.host).check_params(self.params))
+
+    def _check_params(self, params: dict[str, Any]) -> None:
+        if lengths := params.keys() & {"num_iterations", "early_stopping_round"}:
             raise ValueError(f"params cannot set {lengths.pop()} or its aliases. Use max_trees and patience.")
+        for name, value in params.items():
+            if isinstance(value, dict) or name in ("num_class", "num_target") or str(value) == "gblinear":
+                raise ValueError(f"params cannot set {name} to {value!r}: a ranker is one sum of trees.")
+        if "dart" in (params.get("boosting"), params.get("booster")) and self.validation_fraction != 0:
+            raise ValueError(
+                "dart changes earlier trees, so it cannot stop early. Set validation_fraction=0 and max_trees."
+            )
 
     @property
     def loss(self) -> Loss | None:
@@ -100,7 +110,7 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     train, valid = _split(recipe, data, validation)
     params = recipe.host_params(Evidence.of(data))
     mix_trees = bool(params.get("extra_trees")) and "extra_trees" not in host.check_params(recipe.params)
-    start = _base_logit(train) if recipe.calibrated_loss else 0.0
+    start = _base_logit(train) if recipe.calibrated_loss and not params.get("linear_tree") else 0.0
     job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed, mix_trees=mix_trees, start=start)
     calibrator, curve, curve_seconds = Calibrator() if recipe.calibrated_loss else None, [], []
     if valid is None:
@@ -198,6 +208,8 @@ def extended(recipe: Recipe, data: RankingData) -> RankingData:
 def _split(
     recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None
 ) -> tuple[RankingData, RankingData | None]:
+    if recipe.validation_fraction == 0 and recipe.calibration is None:
+        return data, None
     if isinstance(validation, RankingData):
         if "position" in validation.columns and "position" not in data.columns:
             raise ValueError("The validation data has positions, so the training data needs them too.")

@@ -178,3 +178,9 @@ def test_exploration_finds_good_items_that_the_greedy_policy_never_shows():
     )
     assert greedy[1] < 0.2 and exploring[1] > 0.6  # The share of the best items that were ever shown.
     assert exploring[0] > greedy[0] + 0.3
+
+
+def test_linear_trees_stay_calibrated():
+    X, y, qid, _ = conversions(0)
+    ranker = Ranker("bce", **SHORT | {"params": {"linear_tree": True, "learning_rate": 0.15}}).fit(X, y, qid)
+    assert ranker.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)

@@ -43,6 +43,7 @@ def assert_clean(data):
         CSV.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
         CSV.replace("1200", '"1,200"').replace(",\n", ",N/A\n"),
         "Export of 2 January,,,\n,,,\n" + CSV + ",,,\n",
+        CSV.replace(",", ";").replace(".", ",").replace("1200", "1\u00a0200,0"),
         "sep=;\n" + CSV.replace(",", ";"),
         CSV.replace("qid,label", '"Query ID","Relevance"').replace("\n", ",\n"),
         ",qid,label,bm25,age\n0,7,1,0.5,1200\n1,7,0,-1.25,\n2,9,2,3e-2,4\n",
@@ -159,6 +160,7 @@ def test_files_explained_by_their_neighbours(write):
     data = read(write('1\t7\t"a\t0.5\t1200\n0\t7\tb\t-1.25\t\n2\t9\tc\t0.03\t4\n', "pool.tsv"))
     assert_clean(data)
     assert data.feature_names == ["bm25", "f2"]
+    assert read(write("1\t7\ta\t0.5\t\n0\t7\tb\t2\t\n", "pool.tsv")).feature_names == ["bm25"]
 
 
 def test_wide_files_stay_sparse_and_asked_features_are_zero(write):
@@ -203,3 +205,27 @@ def test_real_samples_load_or_say_what_is_missing():
         else:
             with pytest.raises(ValueError, match="no features|label column"):
                 read(path)
+
+
+def test_like_gives_the_same_columns_and_codes(write):
+    train = read(write("qid,label,c,on\n1,1,b,True\n1,0,3,False\n1,0,a,True\n"), categorical=["c", "on"])
+    test = read(write("QID,ON,label,C\n5,true,1,b\n5,FALSE,0,3.0\n5,,0,new\n", "test.csv"), like=train)
+    np.testing.assert_array_equal(test.features, [*train.features[:2], [np.nan, np.nan]])
+    assert read(write("1 qid:1 1:5\n", "narrow.txt"), like=read(write(LETOR))).features.tolist() == [[5, 0]]
+
+
+def test_what_parquet_writers_add(tmp_path):
+    frame = pl.read_csv(CSV.encode())
+    frame.to_pandas().set_index(np.array([5, 3, 9])).to_parquet(tmp_path / "indexed.parquet")
+    frame.write_parquet(tmp_path / "hive", partition_by="qid")
+    for name in ("indexed.parquet", "hive"):
+        assert_clean(read(tmp_path / name))
+
+
+def test_ids_stay_whole_or_are_refused(write):
+    text = f"qid,label,doc_id,a\n1,1,{2**60 + 1},0\n1,0,,1\n"
+    assert read(write(text)).columns["doc_id"].tolist() == [str(2**60 + 1), None]
+    with pytest.raises(ValueError, match="doc_id column could be any of"):
+        read(write(text.replace(",a", ",item_id")))
+    with pytest.raises(ValueError, match="float32 merges"):
+        read(write("1 qid:1 1:20000001\n"), categorical="f1")

@@ -62,6 +62,9 @@ def test_a_finished_run_and_other_folders_are_safe(cli):
     assert "already exists" in cli("train c.yaml", fails=True)
     assert "will not be replaced" in cli("train c.yaml --out runs --overwrite", fails=True)
     assert "working directory" in cli("train c.yaml --out . --overwrite", fails=True)
+    Path("runs/c/notes.txt").touch()
+    assert "also holds notes.txt" in cli("train c.yaml --overwrite", fails=True)
+    Path("runs/c/notes.txt").unlink()
     before = Path("runs/c/model.txt").read_text()
     cli("train c.yaml --overwrite", TRAIN.replace(SMALL, "loss: bce"), fails=True)
     assert Path("runs/c/model.txt").read_text() == before
@@ -185,6 +188,10 @@ def test_a_click_log_with_hints_calibration_and_values(cli):
     best = pl.read_csv("predictions.csv").with_columns(price=side["price"]).filter(rank=1)
     np.testing.assert_allclose(best["expected_value"], best["probability"] * best["price"], rtol=1e-6)
     assert "logloss" in cli("evaluate predictions.csv -m logloss,ndcg")
+    pl.read_csv("log.csv").drop("rank", "text").write_csv("judged.csv")
+    assert "test ndcg" in cli(
+        "train c.yaml --out tested", columns.replace("}", ", test: judged.csv}") + f"model: {{{SMALL}}}"
+    )
     models = f"folds: 3\nmetrics: [ndcg, logloss]\nmodels: [{{loss: bce, {SMALL}}}, {{debias: false, {SMALL}}}]"
     assert "Debiased" in cli("compare c.yaml --out both", columns + models)
     assert "Reliability" in Path("both/report.html").read_text()
@@ -205,7 +212,7 @@ def test_a_click_log_with_hints_calibration_and_values(cli):
         ("metrics: ndcg@x", "cut-off"),
         ("seed: 1", "--data FILE"),
         ("data: {path: nowhere.csv}", "nowhere.csv"),
-        ("data: {path: train.csv, test: train.csv}", "both the training data"),
+        ("data: {path: train.csv, test: train.csv}", "given twice"),
     ],
 )
 def test_a_bad_config_gives_one_message(cli, config, message):

@@ -33,7 +33,7 @@ def test_logq_removes_the_bias_against_popular_items(host):
     X = np.column_stack([appeal[slates.items], taste[slates.users] * style[slates.items]])
 
     def slope(**side):
-        ranker = gbrank.Ranker("softmax", host, max_trees=150, min_trees=100).fit(X, slates.labels, slates.qid, **side)
+        ranker = gbrank.Ranker("softmax", host).fit(X, slates.labels, slates.qid, **side)
         errors = ranker.predict(X) - true_scores[slates.users, slates.items]
         return np.polyfit(np.log(slates.sampling_probability), errors, 1)[0]
 

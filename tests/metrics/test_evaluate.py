@@ -1,6 +1,7 @@
 import catboost.utils
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 import pytrec_eval
 import xgboost as xgb
@@ -67,7 +68,7 @@ def test_no_metric_depends_on_row_order():
         np.repeat(list("abcd"), group),
         np.random.default_rng(0).permutation(len(scores)),
     )
-    weights = {"a": 1, "b": 2, "c": 0.5, "d": 3}
+    weights = pd.Series({"a": 1, "b": 2, "c": 0.5, "d": 3})
     expected = evaluate(scores, labels, qid, RANKING, query_weights=weights)
     assert evaluate(scores[order], labels[order], qid[order], RANKING, query_weights=weights) == pytest.approx(
         expected, abs=1e-14

@@ -39,7 +39,7 @@ def _first(cells: pl.DataFrame, pattern: str, but_not: str = "$^x") -> tuple[str
 
 def _decimal_mark(cells: pl.DataFrame, unread: list[str], place: Place, separator: str) -> str:
     """One mark for the whole file, told by a cell that cannot be a number with grouped thousands."""
-    with_comma, with_point = r"^[-+]?[\d.]*,\d+([eE][-+]?\d+)?$", r"^[-+]?[\d,]*\.\d+([eE][-+]?\d+)?$"
+    with_comma, with_point = r"^[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?$", r"^[-+]?[\d,\s]*\.\d+([eE][-+]?\d+)?$"
     comma = _first(cells.select(unread), with_comma, _thousands(",") + "$")
     point = _first(cells, with_point, _thousands(".") + "$")
     if comma and point:
@@ -61,6 +61,7 @@ def _parse(column: pl.Series, place: Place, decimal: str) -> pl.Series:
     grouping = "," if decimal == "." else "."
     text = column.str.to_lowercase().str.replace("\u2212", "-").replace(_WORDS)
     text = text.set(text.is_in(_MISSING).fill_null(False), None)
+    text = text.str.replace_all(r"[ \x{a0}\x{202f}](\d{3})\b", grouping + "$1")  # Spaces group thousands too.
     grouped = text.str.contains(_thousands(grouping) + rf"([{decimal}]\d*)?$").fill_null(False)
     text = text.str.replace_all(grouping, "", literal=True).zip_with(grouped, text)
     numbers = text.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
@@ -83,6 +84,8 @@ def parse_ids(column: pl.Series, place: Place) -> pl.Series:
             f"{place(rounded[1])} holds the id {column[rounded[1]]!r} in column {column.name!r}. A spreadsheet has "
             "rounded it, which merges different ids. Save the column as text."
         )
-    if (column[-1] or "").lower().strip(":") in ("total", "totals", "sum", "grand total"):
+    if (column[-1] or "").lower().strip(":") in ("total", "totals", "sum", "grand total") and whole[
+        :-1
+    ].is_not_null().all():
         raise ValueError(f"{place(len(column) - 1)} is a row of totals. Remove it.")
     return column

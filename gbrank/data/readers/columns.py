@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -30,6 +30,7 @@ USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
 }
 NUMERIC_ROLES = ("label", "weight", "query_weight", "propensity", "position", "sampling_probability", "value", "score")
 ID_ROLES = ("qid", "split_by", "doc_id")
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 _GIVEAWAYS = {*USUAL_NAMES["label"][0], "bookingbool", "position", "propensity", "samplingprobability"} - {"y"}
 
 
@@ -102,19 +103,18 @@ class Names:
             names = list(dict.fromkeys(self.find(name, "features") for name in columns.features))
             return [name for name in names if name not in left_out]
         left_out.update(taken)
-        return [name for name in self.all if name not in left_out]
+        return [name for name in self.all if name not in left_out and not _PANDAS_INDEX.fullmatch(name)]
 
 
-def find_roles(names: Names, columns: Columns, need_labels: bool = True) -> dict[str, str]:
-    given = columns.roles()
-    if not need_labels and plain(given.get("label", "")) not in map(plain, names.all):
-        given.pop("label", None)
+def find_roles(names: Names, columns: Columns, optional: Collection[str] = ()) -> dict[str, str]:
+    present = set(map(plain, names.all))
+    given = {role: name for role, name in columns.roles().items() if role not in optional or plain(name) in present}
     roles = {role: names.find(name, role) for role, name in given.items()}
     claimed = {plain(name) for name in (*roles.values(), *columns.drop, *(columns.features or ()))}
     for role, groups in USUAL_NAMES.items():
         free = [name for name in names.all if plain(name) not in claimed or (role == "qid" and name in roles.values())]
         found = next(filter(None, ([name for name in free if plain(name) in group] for group in groups)), [])
-        needed = role == "qid" or (role == "label" and need_labels)
+        needed = role not in optional and (role != "doc_id" or (len(found) > 1 and columns.features is None))
         if role in roles or (len(found) != 1 and not needed):
             continue
         if len(found) != 1:
@@ -137,13 +137,19 @@ def feature_names(names: Names, columns: Columns, roles: dict[str, str]) -> list
     return features
 
 
-def from_table(table: Table, columns: Columns, need_labels: bool = True) -> RankingData:
+def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -> RankingData:
     if table.frame.height == 0:
         raise ValueError("the file holds no rows.")
     names = Names(table.frame.columns)
-    roles = find_roles(names, columns, need_labels)
+    roles = find_roles(names, columns, optional)
     features = feature_names(names, columns, roles)
     categorical = [names.find(name, "categorical") for name in columns.categorical]
+    if (
+        "label" in optional
+        and "label" in roles
+        and table.frame[roles["label"]].cast(pl.Float64, strict=False).has_nulls()
+    ):
+        del roles["label"]
     numeric = [name for role, name in roles.items() if role in NUMERIC_ROLES]
     frame = table.frame[list(dict.fromkeys([*roles.values(), *features]))]
     if table.lines is not None:
@@ -151,8 +157,6 @@ def from_table(table: Table, columns: Columns, need_labels: bool = True) -> Rank
         frame = strip_cells(frame)
     texts = [name for name in dict.fromkeys(numeric) if frame.schema[name] == pl.String]
     parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
-    if not need_labels and "label" in roles and parsed[roles["label"]].has_nulls():
-        del roles["label"]
     values = {role: _role(role, (frame if role in ID_ROLES else parsed)[name], table) for role, name in roles.items()}
     schema = Schema.infer(parsed.select(features), categorical) if columns.features != [] else Schema([])
     labels = values.pop("label", np.full(frame.height, np.nan))
@@ -160,9 +164,11 @@ def from_table(table: Table, columns: Columns, need_labels: bool = True) -> Rank
 
 
 def _role(role: str, series: pl.Series, table: Table) -> np.ndarray:
+    if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
+        return series.cast(pl.String).to_numpy()
     if role in ID_ROLES:
         values = (parse_ids(series, table.place) if table.lines is not None else series).to_numpy()
-        good, rule = series.is_not_null().to_numpy() | (role == "doc_id"), "present"
+        good, rule = series.is_not_null().to_numpy(), "present"
     elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
         values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
         rule, holds = RULES.get(role, ("a finite number", np.isfinite))

@@ -63,9 +63,7 @@ def _named(cells: pl.DataFrame) -> pl.DataFrame:
     for index, name in enumerate(names):
         if not name and index > 0 and body[:, index].str.strip_chars().str.len_bytes().sum():
             raise ValueError(f"column {index + 1} holds values but has no name in the header.")
-    return pl.DataFrame(
-        [body[:, index].alias(name) for index, name in enumerate(names) if name not in ("", "Unnamed: 0")]
-    )
+    return pl.DataFrame([body[:, index].alias(name) for index, name in enumerate(names) if name])
 
 
 def _check_widths(content: bytes, separator: str, first_line: int, quoted: bool) -> None:

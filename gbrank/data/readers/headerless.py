@@ -1,6 +1,7 @@
 """Tables whose columns are explained by a file beside them: CatBoost's .cd and LightGBM's .query."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def find_description(path: Path, columns: Columns) -> Path | None:
     return beside(path, ".cd") or next((found[0] for found in (alike, others) if len(found) == 1), None)
 
 
-def read_catboost(path: Path, description: Path, columns: Columns, need_labels: bool) -> RankingData:
+def read_catboost(path: Path, description: Path, columns: Columns, optional: Collection[str]) -> RankingData:
     table, described = read_delimited(path, "\t", 0, has_header=False), _parse_description(description)
     if max(described, default=0) >= table.frame.width:
         raise ValueError(
@@ -46,6 +47,13 @@ def read_catboost(path: Path, description: Path, columns: Columns, need_labels: 
     found: dict[str, Any] = {"categorical": list(columns.categorical)}
     for index, column in enumerate(table.frame):
         kind, name = described.get(index, ("num", ""))
+        if (
+            index == table.frame.width - 1
+            and index not in described
+            and columns.features is None
+            and column.is_null().all()
+        ):
+            break  # A separator at the end of each row.
         features += kind in ("num", "categ")
         if kind in _ROLES:
             found[_ROLES[kind]] = name = _ROLES[kind]
@@ -58,7 +66,7 @@ def read_catboost(path: Path, description: Path, columns: Columns, need_labels: 
     if "qid" not in found:
         raise ValueError(f"{description.name} names no GroupId column.")
     chosen = dataclasses.replace(columns, **found | columns.roles())
-    return from_table(Table(pl.DataFrame(kept), table.lines, "\t"), chosen, need_labels)
+    return from_table(Table(pl.DataFrame(kept), table.lines, "\t"), chosen, optional)
 
 
 def _parse_description(path: Path) -> dict[int, tuple[str, str]]:

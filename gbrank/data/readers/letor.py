@@ -11,7 +11,7 @@ from scipy import sparse
 from gbrank.core.query_ids import Grouping
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import letor_scanner as scanner
-from gbrank.data.readers.columns import Columns, Names
+from gbrank.data.readers.columns import ID_ROLES, Columns, Names
 from gbrank.data.readers.files import lightgbm_groups, lightgbm_weights, open_bytes
 from gbrank.data.schema import Encoded, Matrix, Schema
 
@@ -140,6 +140,11 @@ def _select(path: Path, rows: _Rows, grouping: Grouping, columns: Columns) -> Ra
     }
     if "qid" in roles or "label" in roles:
         raise ValueError("LETOR text has its own labels and query ids. Leave out label= and qid=.")
+    for name in (*map(roles.get, ID_ROLES), *(names.find(name, "categorical") for name in columns.categorical)):
+        if name is not None and (np.abs(_column(table, name)) >= 2**24).any():
+            raise ValueError(
+                f"{name} holds ids of 2^24 or more, which this format's float32 merges. Use CSV or Parquet."
+            )
     side = {role: _column(table, name) for role, name in roles.items()}
     features = names.features(columns, [name for role, name in roles.items() if role != "value"])
     schema = Schema(features)

@@ -52,7 +52,7 @@ def train(job: Job) -> Trained:
 
     valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
     for dataset in (train_set, *valid_sets) if job.start else ():
-        dataset.set_init_score(np.full(len(dataset.label), job.start))
+        dataset.set_init_score(np.full(np.shape(dataset.get_label()), job.start))
     try:
         booster = lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[after_tree])
     except lgb.basic.LightGBMError as error:
