@@ -25,7 +25,8 @@ from gbrank.metrics import as_metric
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
-from gbrank.model.training import Recipe, fit, with_learned_propensity
+from gbrank.model.recipe import Recipe
+from gbrank.model.training import fit, with_learned_propensity
 
 _ROUTED = ("qid", "query_weights", "sample_weight", *SIDE_DATA)
 

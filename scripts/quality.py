@@ -16,7 +16,7 @@ from gbrank.experiment.cross_validation import cross_validate
 from gbrank.experiment.datasets import load_datasets
 from gbrank.experiment.plots import new_axes
 from gbrank.metrics.significance import paired_difference
-from gbrank.model.training import Recipe
+from gbrank.model.recipe import Recipe
 
 SETS = ("yandex_jmll", "expedia", "mq2008", "lgbm_example", "mslr", "clueweb09")
 REFERENCE, DEFAULT = "CatBoost YetiRank", "gbrank, defaults"

@@ -45,7 +45,9 @@ def test_frames_with_missing_values_and_categories(host):
     recoded = frame.assign(shop=pd.Categorical(frame.shop, ["z", "d", "c", "b", "a"]), extra="ignored")
     for same in (recoded, pl.from_pandas(frame), pl.from_pandas(recoded), frame.astype({"shop": object})):
         np.testing.assert_array_equal(ranker.predict(same), expected)
-    np.testing.assert_array_equal(ranker.predict(frame.assign(shop="unseen")), ranker.predict(frame.assign(shop=None)))
+    with pytest.warns(UserWarning, match="Nearly all values of 'shop'"):
+        unseen = ranker.predict(frame.assign(shop="unseen"))
+    np.testing.assert_array_equal(unseen, ranker.predict(frame.assign(shop=None)))
     with pytest.raises(ValueError, match=r"lacks .*\['flag'\]"):
         ranker.predict(frame.drop(columns="flag"))
 

@@ -86,8 +86,9 @@ class Schema:
         codes = np.array([*(code_of.get(value, np.nan) for value in values), np.nan])[indices]
         if (present := np.count_nonzero(indices >= 0)) >= 20 and np.count_nonzero(codes >= 0) < present / 10:
             warnings.warn(
-                f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, are new: training had "
-                f"values like {self.categories[name][:3]}, and count as missing. For data from gbrank.read, pass its .table.",
+                f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, count as missing: "
+                f"training had values like {self.categories[name][:3]}. "
+                "For data from gbrank.read, pass its .table.",
                 stacklevel=2,
             )
         return codes

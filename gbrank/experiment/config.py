@@ -1,7 +1,6 @@
 """The schema of config files."""
 
 import dataclasses
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -13,10 +12,11 @@ from gbrank.core.checks import check_choice
 from gbrank.core.gains import Gain
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.readers import Columns, naming
+from gbrank.experiment.yaml_files import read_yaml
 from gbrank.hosts.base import HostName
 from gbrank.losses import as_loss
 from gbrank.metrics import Empty, Metric, as_metric
-from gbrank.model.training import Recipe
+from gbrank.model.recipe import Recipe
 
 CONFIG_FILE = "config.yaml"
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -189,34 +189,6 @@ def _without_nulls(content: Any) -> Any:
         for key, value in content.items()
         if value is not None
     }
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML as people expect it: 1e-3 is a number, and a repeated key is an error."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key.value, str) and key.value in seen:
-                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}.")
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    with naming(path):
-        try:
-            content = yaml.load(path.read_text("utf-8-sig"), _Loader)
-        except yaml.YAMLError as error:
-            raise ValueError(f"this is not valid YAML: {error}") from error
-        if not isinstance(content, dict):
-            raise ValueError("a config must hold keys and values, such as `data:` and `model:`.")
-    return content
 
 
 def load_config(path: Path, data: Path | None = None, out: Path | None = None) -> tuple[Config, Path]:

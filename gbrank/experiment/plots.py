@@ -11,7 +11,7 @@ from gbrank.experiment.cross_validation import Comparison, Outcome
 from gbrank.metrics.probability import probability_bins
 
 
-def new_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.6, 3.8)) -> Any:
+def new_axes(x_label: str, y_label: str, size: tuple[float, float] = (9, 3.8)) -> Any:
     axes = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
@@ -22,7 +22,9 @@ def new_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.6, 3.8))
 def as_svg(axes: Any) -> bytes:
     lines = axes.get_lines()
     labelled = [line for line in lines if hasattr(line, "title")]
-    legend = axes.legend(labelled, ["x"] * len(labelled), fontsize="small", frameon=False)
+    legend = axes.legend(
+        labelled, ["x"] * len(labelled), fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+    )
     for text, line in zip(legend.get_texts(), labelled, strict=True):  # As it is, even with a $ or a leading _.
         text.set(text=line.title[:60], parse_math=False)
     picture = io.BytesIO()

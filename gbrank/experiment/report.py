@@ -18,7 +18,7 @@ _TIE = 1e-9
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.2rem } p { color: #566070 } img { width: 34rem; max-width: 100% } div { overflow-x: auto }
+h2 { margin-top: 2.2rem } p { color: #566070 } img { width: 56rem; max-width: 100% } div { overflow-x: auto }
 table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .8rem; border-bottom: 1px solid #dde2e8; text-align: right } th { vertical-align: bottom }
 td + td { white-space: pre } th:first-child, td:first-child { text-align: left; padding-left: 0 }
@@ -51,9 +51,7 @@ def _figures(comparison: Comparison) -> list[str]:
                     )
                 )
         parts.append(
-            _note(
-                "Means over the folds, of the run that finds the number of trees. A refit adds to the table's seconds."
-            )
+            _note("Means over the folds, of the run that finds the number of trees. The table's seconds add any refit.")
         )
         if any(outcome.probabilities is not None for outcome in comparison.outcomes):
             parts += ["<h2>Reliability</h2>", _image(plots.reliability(comparison), "Observed against predicted rates")]

@@ -10,7 +10,8 @@ from gbrank.data.readers import Columns
 from gbrank.hosts.base import get_host
 from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
-from gbrank.model.training import Recipe, extended, warn_if_constant
+from gbrank.model.recipe import Recipe
+from gbrank.model.training import extended, warn_if_constant
 
 
 def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) -> Model:

@@ -3,24 +3,23 @@
 import dataclasses
 import time
 import warnings
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from gbrank.clicks.calibration import CalibrationMethod, Calibrator, fit_calibrator
+from gbrank.clicks.calibration import Calibrator, fit_calibrator
 from gbrank.clicks.position_bias import propensities_from
-from gbrank.core.checks import check_choice, check_count, check_positive, naming_rows, require
+from gbrank.core.checks import naming_rows, require
 from gbrank.core.threads import usable_threads
 from gbrank.data.folds import held_out, split_units
-from gbrank.data.query_features import QueryFeatures, with_query_features
+from gbrank.data.query_features import with_query_features
 from gbrank.data.ranking_data import RankingData
 from gbrank.hosts.base import Job, get_host
-from gbrank.losses import Loss, Softmax, YetiRank
-from gbrank.metrics import Metric, as_metric
+from gbrank.losses import Softmax
 from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
+from gbrank.model.recipe import Recipe
 from gbrank.model.stopping import Stopper
 
 _LEAST_QUERIES_TO_HOLD_OUT = 10
@@ -28,66 +27,6 @@ _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cos
 _REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a second run.
 _LEAST_CURVATURE = 0.01  # A query's Hessians usually add up to ten times this or more.
 _PILOT_TREES = 100
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """How to train. `Ranker` documents the fields."""
-
-    objective: Loss | str = field(default_factory=YetiRank)  # Text names one of the host's own objectives.
-    host: str = "lightgbm"
-    params: dict[str, Any] = field(default_factory=dict)
-    preset: bool = True
-    metric: Metric | None = None
-    max_trees: int = 2000
-    min_trees: int = 400
-    patience: int = 100
-    validation_fraction: float = 0.2
-    refit: bool = True
-    query_features: QueryFeatures | None = None
-    calibration: CalibrationMethod | None = None
-    seed: int = 0
-    threads: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("max_trees", "min_trees", "patience"):
-            check_count(name, getattr(self, name))
-        if self.validation_fraction != 0:
-            check_positive("validation_fraction", self.validation_fraction, 0.5)
-        check_choice("refit", self.refit, (True, False))
-        check_choice("query_features", self.query_features, ("zscore", "rank", None))
-        check_choice("calibration", self.calibration, ("sigmoid", "isotonic", None))
-        check_count("The seed", self.seed, 0)
-        self._check_params(get_host(self.host).check_params(self.params))
-
-    def _check_params(self, params: dict[str, Any]) -> None:
-        if lengths := params.keys() & {"num_iterations", "early_stopping_round"}:
-            raise ValueError(f"params cannot set {lengths.pop()} or its aliases. Use max_trees and patience.")
-        for name, value in params.items():
-            if isinstance(value, dict) or name in ("num_class", "num_target") or str(value) == "gblinear":
-                raise ValueError(f"params cannot set {name} to {value!r}: a ranker is one sum of trees.")
-        if "dart" in (params.get("boosting"), params.get("booster")) and self.validation_fraction != 0:
-            raise ValueError(
-                "dart changes earlier trees, so it cannot stop early. Set validation_fraction=0 and max_trees."
-            )
-
-    @property
-    def loss(self) -> Loss | None:
-        return None if isinstance(self.objective, str) else self.objective
-
-    @property
-    def calibrated_loss(self) -> bool:
-        return self.loss is not None and self.loss.calibrated
-
-    def host_params(self, evidence: Evidence) -> dict[str, Any]:
-        host = get_host(self.host)
-        preset = host.preset(self.loss, evidence.rows, evidence.queries) if self.preset else {}
-        if host.L2 in preset:
-            preset[host.L2] *= evidence.overstatement
-        return preset | host.check_params(self.params)
-
-    def stopping_metric(self) -> Metric:
-        return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")
 
 
 class Fit(NamedTuple):

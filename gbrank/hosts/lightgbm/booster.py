@@ -51,8 +51,9 @@ def train(job: Job) -> Trained:
             raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
 
     valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
-    for dataset in (train_set, *valid_sets) if job.start else ():
-        dataset.set_init_score(np.full(np.shape(dataset.get_label()), job.start))
+    for dataset, data in zip((train_set, *valid_sets), (job.train, job.valid), strict=False):
+        if job.start and data is not None:
+            dataset.set_init_score(np.full(len(data.labels), job.start))
     try:
         booster = lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[after_tree])
     except lgb.basic.LightGBMError as error:
