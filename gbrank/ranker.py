@@ -42,7 +42,7 @@ class Ranker(BaseEstimator):
     - `refit`: train again on all the queries, with the number of trees that was found.
     - `categorical`: names or indices of categorical columns, besides those of a text or categorical type.
     - `query_features`: "zscore" or "rank" adds each feature relative to its query. Serving must then do the same.
-    - `calibration`: "sigmoid" or "isotonic", fitted on the held-out queries, which rules out the refit.
+    - `calibration`: "sigmoid" or "isotonic", fitted on the held-out queries.
     """
 
     # With metadata routing on, these reach the estimator without a call to set_fit_request.

@@ -151,7 +151,7 @@ def calibration(folder):
     models = {
         "bce": {"loss": "bce"},
         "rcr": {"loss": "rcr"},
-        "bce + 3 yetirank": {"loss": gbrank.BCE() + 3 * gbrank.YetiRank(), "metric": "logloss"},
+        "yetirank + 0.01 bce, sigmoid": {"loss": gbrank.YetiRank() + 0.01 * gbrank.BCE(), "calibration": "sigmoid"},
     }
     models |= {f"yetirank, {method}": {"calibration": method} for method in ("sigmoid", "isotonic")}
     models |= {loss: {"loss": loss} for loss in ("yetirank", "lambdarank", "softmax", "bpr")}

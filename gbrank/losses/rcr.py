@@ -54,7 +54,7 @@ class RCR(BCE):
 
     side_data = ()
 
-    alpha: float = 0.9
+    alpha: float = 0.5
 
     def __post_init__(self) -> None:
         check_positive("alpha", self.alpha, 0.999)

@@ -15,7 +15,7 @@ from gbrank.core.threads import usable_threads
 from gbrank.data.folds import held_out, split_units
 from gbrank.data.query_features import with_query_features
 from gbrank.data.ranking_data import RankingData
-from gbrank.hosts.base import Job, get_host
+from gbrank.hosts.base import Host, Job, get_host
 from gbrank.losses import Softmax
 from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
@@ -67,16 +67,28 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
         if trained.seconds is not None:
             began = time.perf_counter() - trained.seconds
             curve_seconds = np.linspace(0, trained.seconds, len(curve) + 1)[1:].tolist()
-        held_share = 1 - len(train.labels) / len(data.labels)
-        if recipe.refit and held_share >= _REFIT_SHARE and recipe.calibration is None:
+        probe = trained.booster
+        if recipe.refit and 1 - len(train.labels) / len(data.labels) >= _REFIT_SHARE:
             trained = host.train(dataclasses.replace(job, train=data, trees=trees))
     booster = host.finished(trained.booster, trees, data.features)
     if valid is not None and recipe.calibration is not None:
-        calibrator = fit_calibrator(recipe.calibration, host.predict(booster, valid.features, threads), valid.targets)
+        probe = booster if probe is trained.booster else host.finished(probe, trees, data.features)
+        scores = _unseen_scores(host, probe, booster, train, valid, threads)
+        calibrator = fit_calibrator(recipe.calibration, scores, valid.targets)
     bias = {} if trained.objective is None else trained.objective.position_bias
     model = Model(recipe.host, booster, trees, schema, recipe.query_features, calibrator, bias)
     warn_if_constant(model)
     return Fit(model, curve, curve_seconds, time.perf_counter() - began, params)
+
+
+def _unseen_scores(
+    host: Host, probe: Any, final: Any, train: RankingData, valid: RankingData, threads: int
+) -> np.ndarray:
+    """Scores of the held-out rows from the model that never saw them, moved to the final model's level and spread."""
+    sample = train.features[:: 1 + len(train.labels) // 50_000]
+    before, after = (host.predict(booster, sample, threads) for booster in (probe, final))
+    stretch = after.std() / before.std() if before.std() else 1.0
+    return (host.predict(probe, valid.features, threads) - before.mean()) * stretch + after.mean()
 
 
 def _base_logit(data: RankingData) -> float:
