@@ -1,6 +1,6 @@
 """Time boosting rounds against the peers, on synthetic data. Run it on an idle machine.
 
-python scripts/benchmark.py [stumps] [rounds] [small] [start]
+python scripts/benchmark.py [stumps] [pairlogit] [rounds] [small] [start]
 """
 
 import os
@@ -86,10 +86,6 @@ def stump_trainers(data, shape):
         "lambdarank in XGBoost": in_xgboost(data, {"max_depth": 1}, gbrank.xgboost_objective("lambdarank")),
         "XGBoost rank:ndcg": in_xgboost(data, {"max_depth": 1, "objective": "rank:ndcg"}),
     }
-    if shape != "long":  # There its list of pairs would fill the memory.
-        trainers["CatBoost PairLogit"] = in_catboost(
-            data, loss_function="PairLogit", depth=1, leaf_estimation_iterations=1
-        )
     return trainers
 
 
@@ -101,20 +97,28 @@ def stumps():
             name: t / len(data.labels) * 1e9
             for name, t in round_times(stump_trainers(data, shape), 3 if shape == "long" else 5).items()
         }
-    rows = [[name, *(f"{t[name]:.1f}" if name in t else "" for t in times.values())] for name in times["web"]]
+    rows = [[name, *(f"{t[name]:.1f}" for t in times.values())] for name in times["web"]]
     print_table("Stump rounds, ns a row", ["Objective", *SHAPES], rows)
     pairs = [
         ("yetirank", "CatBoost YetiRank"),
         ("lambdarank", "LightGBM lambdarank"),
         ("lambdarank in XGBoost", "XGBoost rank:ndcg"),
         ("softmax", "LightGBM rank_xendcg"),
-        ("bpr", "CatBoost PairLogit"),
     ]
-    rows = [
-        [ours, peer, *(f"{t[peer] / t[ours]:.1f}×" if peer in t else "" for t in times.values())]
-        for ours, peer in pairs
-    ]
+    rows = [[ours, peer, *(f"{t[peer] / t[ours]:.1f}×" for t in times.values())] for ours, peer in pairs]
     print_table("Stump rounds, times as fast", ["gbrank", "Peer", *SHAPES], rows)
+
+
+def pairlogit():
+    """Apart from the other stumps: its set-up lists every pair, so only a long run gives a steady slope."""
+    data = shaped("web", ROWS, 1)
+    theirs = in_catboost(data, loss_function="PairLogit", depth=1, leaf_estimation_iterations=1)
+    ours = in_lightgbm(data, STUMP | {"objective": gbrank.lightgbm_objective("bpr")})
+    ours(2)
+    times = [
+        (seconds(lambda t=t: t(202)) - seconds(lambda t=t: t(2))) / 200 / len(data.labels) * 1e9 for t in (ours, theirs)
+    ]
+    print_table("Stump rounds, web shape, ns a row", ["bpr", "CatBoost PairLogit"], [[f"{t:.1f}" for t in times]])
 
 
 def rounds():
@@ -177,6 +181,6 @@ def start():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stumps, rounds, small, start)}
+    parts = {part.__name__: part for part in (stumps, pairlogit, rounds, small, start)}
     for name in sys.argv[1:] or parts:
         parts[name]()

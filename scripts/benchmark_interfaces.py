@@ -174,7 +174,11 @@ def letor():
             ("from sklearn.datasets import load_svmlight_file", "load_svmlight_file(sys.argv[1], query_id=True)[0]"),
         ):
             print(setup, end=": ", flush=True)
-            subprocess.run([sys.executable, "-c", READ_AND_REPORT.format(setup=setup, read=read), path], check=True)
+            command = [sys.executable, "-c", READ_AND_REPORT.format(setup=setup, read=read), path]
+            try:
+                subprocess.run(command, check=True, timeout=240)
+            except subprocess.TimeoutExpired:
+                print("unfinished after four minutes")
 
 
 def ndcg():
