@@ -25,6 +25,7 @@ Fields = dict[str, Any]  # The arguments of `Targets.checked`, as the host holds
 Bound = TypeVar("Bound")
 
 HESSIAN_FLOOR = 0.01  # Of the gradient's size, so that no Newton step exceeds 100 however far apart the scores are.
+_CALLS_TO_FIND_A_SPLIT = 5  # A randomised tree can miss by chance, and the preset's first exact tree is its fourth.
 _SAMPLED_SCORES = 64
 
 
@@ -139,7 +140,7 @@ class Objective:
             raise ValueError(f"Expected one score for each of {training.rows} rows, got shape {np.shape(scores)}.")
         scores = np.require(scores, np.float64, ["C", "W"])
         training.calls += 1
-        if training.calls == 3 and booster is not None and scores.min() == scores.max():
+        if training.calls == _CALLS_TO_FIND_A_SPLIT and booster is not None and scores.min() == scores.max():
             warnings.warn(f"The first trees made no split. Lower {self.split_limits}, or add data.", stacklevel=2)
         # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
         sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
