@@ -21,13 +21,13 @@ def load_datasets(config: Config) -> Datasets:
     files, columns = config.data, config.data.columns()
     if (files.path is None) == (files.synthetic is None):
         raise ValueError("Give the data as data.path in the config or as --data FILE, or else ask for data.synthetic.")
+    given = [path for path in (files.path, files.validation, files.test) if path is not None]
+    if twice := [path for path in given if given.count(path) > 1]:
+        raise ValueError(f"{twice[0]} is given twice. Training, validation and test data must be different files.")
     main = read_columns(files.path, columns) if files.path else synthetic(**dict(files.synthetic or {}))
     others = [
         None if path is None else read_like(path, columns, main.schema) for path in (files.validation, files.test)
     ]
-    given = [path for path in (files.path, files.validation, files.test) if path is not None]
-    if twice := [path for path in given if given.count(path) > 1]:
-        raise ValueError(f"{twice[0]} is given twice. Training, validation and test data must be different files.")
     return Datasets(main, *others)
 
 

@@ -31,7 +31,7 @@ def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) 
         evidence = Evidence.together(client.gather(client.map(Evidence.of, parts.futures)))
         # Scores start at 0 here, from where a large L2 penalty can keep a calibrated loss from ever splitting.
         params = recipe.host_params(evidence._replace(overstatement=1) if loss.calibrated else evidence)
-        if params.get("extra_trees") and "extra_trees" not in recipe.params:  # Workers cannot mix in exact trees.
+        if recipe.mixes_trees(params):  # Workers cannot mix in exact trees.
             params["extra_trees"] = False
         booster = TRAINERS[recipe.host](parts, loss, params, recipe.max_trees, recipe.seed, schema)
         booster = get_host(recipe.host).finished(booster, recipe.max_trees, sample)

@@ -68,5 +68,9 @@ class Recipe:
             preset[host.L2] *= evidence.overstatement
         return preset | host.check_params(self.params)
 
+    def mixes_trees(self, params: dict[str, Any]) -> bool:
+        """Whether `extra_trees` is on in these host parameters because the preset, not the caller, chose it."""
+        return bool(params.get("extra_trees")) and "extra_trees" not in get_host(self.host).check_params(self.params)
+
     def stopping_metric(self) -> Metric:
         return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")

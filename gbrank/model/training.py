@@ -48,17 +48,17 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     data = extended(recipe, _checked_and_scaled(recipe, data))
     train, valid = _split(recipe, data, validation)
     params = recipe.host_params(Evidence.of(data))
-    mix_trees = bool(params.get("extra_trees")) and "extra_trees" not in host.check_params(recipe.params)
+    mix_trees = recipe.mixes_trees(params)
     start = _base_logit(train) if recipe.calibrated_loss and not params.get("linear_tree") else 0.0
     job = Job(train, recipe.objective, params, recipe.max_trees, threads, recipe.seed, mix_trees=mix_trees, start=start)
     calibrator, curve, curve_seconds = Calibrator() if recipe.calibrated_loss else None, [], []
+    min_trees = min(recipe.min_trees, recipe.max_trees)
     if valid is None:
-        trees = recipe.max_trees if recipe.validation_fraction == 0 else min(recipe.min_trees, recipe.max_trees)
+        trees = recipe.max_trees if recipe.validation_fraction == 0 else min_trees
         trained = host.train(dataclasses.replace(job, trees=trees))
     else:
         if "position" in valid.columns:
             valid = with_learned_propensity(valid, train, recipe.seed, threads)
-        min_trees = min(recipe.min_trees, recipe.max_trees)
         stopper = Stopper(recipe.stopping_metric(), valid.targets, min_trees, recipe.patience, threads)
         trained = host.train(
             dataclasses.replace(job, valid=valid, watch=stopper, patience=max(recipe.patience, min_trees))
