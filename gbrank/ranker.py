@@ -15,6 +15,7 @@ from gbrank.core.checks import check_choice, naming_rows
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import SIDE_DATA, as_role
+from gbrank.core.threads import Team
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import Columns
@@ -25,8 +26,9 @@ from gbrank.metrics import as_metric
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
+from gbrank.model.pilot import with_learned_propensity
 from gbrank.model.recipe import Recipe
-from gbrank.model.training import fit, with_learned_propensity
+from gbrank.model.training import fit
 
 _ROUTED = ("qid", "query_weights", "sample_weight", *SIDE_DATA)
 
@@ -155,12 +157,12 @@ class Ranker(BaseEstimator):
         """`metric`, negated if less is better. Positions are turned into propensities that no model has a say in."""
         side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
         data = _as_data(self._model.schema, X, y, qid, query_weights, sample_weight, **side)
-        data = data if position is None else with_learned_propensity(data, data, 0, self.n_jobs)
+        data = with_learned_propensity(data, data, 0, self.n_jobs)
         metric, scores = as_metric(self.metric or "ndcg@10", self.gain), self.predict(data.table, data.qid)
         scores = self._model.probabilities(scores) if metric.takes_probabilities else scores
         with naming_rows(data.source_rows):
             scorer = metric.bind(data.targets)
-        return scorer.mean(scorer.per_query(scores, self.n_jobs)) * (1 if metric.maximize else -1)
+        return scorer.mean(scorer.per_query(scores, Team.of(self.n_jobs))) * (1 if metric.maximize else -1)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """As a run folder, which holds no pickle. `Ranker.load`, `gbrank predict` and `gbrank export` read it."""

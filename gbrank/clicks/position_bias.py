@@ -4,6 +4,7 @@ import numpy as np
 
 from gbrank.core.jit import entry
 from gbrank.core.memory import at
+from gbrank.core.threads import Team
 from gbrank.losses.queries import Gradients
 
 _STEP = 0.3
@@ -44,10 +45,10 @@ class PositionBias:
     def restart(self) -> None:
         self._offsets = np.zeros(len(self._positions))
 
-    def __call__(self, scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         shifted, sums = np.empty_like(scores), np.zeros((len(self._offsets), 2))
         _shift(scores, self._slots, self._offsets, shifted)
-        grad, hess = self._gradients(shifted, round, threads)
+        grad, hess = self._gradients(shifted, round, team)
         _add_by_slot(grad, hess, self._slots, sums)
         damping = _DAMPING_ROWS * sums[:, 1].sum() / len(scores) + 1e-30
         self._offsets -= _STEP * (sums[:, 0] / (sums[:, 1] + damping)).clip(-2, 2)

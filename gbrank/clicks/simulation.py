@@ -8,6 +8,7 @@ import numpy as np
 from gbrank.clicks.exploration import Slates, epsilon_greedy
 from gbrank.core.checks import as_numbers, check_count
 from gbrank.core.gains import gains_of
+from gbrank.core.targets import query_of_rows
 from gbrank.data.ranking_data import RankingData
 
 
@@ -37,7 +38,7 @@ def simulate_clicks(
     scores, gains = as_numbers(scores, "scores", len(data.labels)), gains_of(data.labels, "exponential")
     appeal = noise + (1 - noise) * gains / (gains.max() or 1)
     rng, looks = np.random.default_rng(seed), np.arange(1.0, size + 1) ** -bias
-    queries, parts = np.repeat(np.arange(len(data.group)), data.group), []
+    queries, parts = query_of_rows(data.group), []
     for session in range(sessions):
         options: dict[str, Any] = {"size": size, "examination": looks, "seed": rng}
         slates = policy(scores, queries, **options) if policy else epsilon_greedy(scores, queries, epsilon=0, **options)

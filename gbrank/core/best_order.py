@@ -6,8 +6,8 @@ from gbrank.core.gains import discounts_of
 from gbrank.core.jit import entry
 from gbrank.core.memory import as_doubles, as_ints, at
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.core.scratch import column_stride, scratch
 from gbrank.core.targets import Targets
-from gbrank.core.threads import column_stride, scratch
 
 
 def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def _ranked(targets: Targets, values: np.ndarray, discounts: np.ndarray) -> tupl
         np.zeros(len(targets.sizes)),
     )
     stride = column_stride(targets.longest)
-    _rank(values, discounts, targets.offsets, order, sums, scratch((3 + RANKING_COLUMNS) * stride), stride)
+    _rank(values, discounts, targets.offsets, order, sums, scratch((3 + RANKING_COLUMNS) * stride)[0], stride)
     return order, sums
 
 

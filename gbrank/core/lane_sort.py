@@ -36,8 +36,18 @@ def _sort_steps(first: int, n: int) -> Iterator[tuple[int, int]]:
         yield from _merge_steps(first, n)
 
 
+def _keep_best_steps(n: int) -> Iterator[tuple[int, int]]:
+    """The exchanges that leave the best n of two sorted lists of n wires in the first, in order.
+
+    The winners of the first step fall and then rise, which Batcher's bitonic merge sorts.
+    """
+    yield from ((i, 2 * n - 1 - i) for i in range(n))
+    for level in reversed(range((n - 1).bit_length())):
+        yield from ((i, i + (1 << level)) for i in range(n) if (n - 1 - i) >> level & 1)
+
+
 class Network(NamedTuple):
-    """Exchanges of blocks. Those before `ends[b]` sort b blocks; those from `ends[-1]` on merge two groups."""
+    """Exchanges of blocks. Those before `ends[b]` sort b blocks; those from `ends[-1]` on keep two groups' best."""
 
     steps: np.ndarray
     ends: np.ndarray
@@ -48,12 +58,12 @@ def network(group: int) -> Network:
     """The network for groups of up to `group` blocks. Missing wires stand for keys that would never move."""
     wires = 1 << (group - 1).bit_length()
     sort = [(i, j) for i, j in _sort_steps(0, wires) if j < group]
-    spare = wires - group
-    merge = [(i - spare, j - spare) for i, j in _merge_steps(0, 2 * wires) if i >= spare and j < wires + group]
     ends = np.zeros(group + 1, np.int32)
     for step, (_, j) in enumerate(sort):
         ends[j + 1] = step + 1
-    return Network(np.array(sort + merge, np.int32).ravel(), np.maximum.accumulate(ends, dtype=np.int32))
+    return Network(
+        np.array([*sort, *_keep_best_steps(group)], np.int32).ravel(), np.maximum.accumulate(ends, dtype=np.int32)
+    )
 
 
 def _in_registers(context: Any, builder: Any, kind: Any, keys: Any, blocks: Any, steps: Any) -> None:
@@ -86,7 +96,7 @@ def _exchange_blocks(_: Any, keys: Any, upper: Any, lower: Any) -> Any:
 
 @jit
 def sort_group(keys: Pointer, first: int, stop: int, network: Network) -> None:
-    """Sort blocks [first, stop). If `first` is not 0, a full sorted group lies before them: merge them into it."""
+    """Sort blocks [first, stop). If `first` is not 0, a full sorted group lies before them, and takes their best."""
     for block in range(first, stop):
         _sort_block(keys, block)
     step, end, shift = 0, network.ends[stop - first], first

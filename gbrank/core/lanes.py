@@ -73,9 +73,9 @@ def _convert(context: Any, builder: Any, source: Lanes, target: Lanes, value: An
 def _widest(operands: Any) -> Lanes:
     order = [types.boolean, types.int32, types.float32, types.float64]
     widest = max((operand.dtype for operand in operands if isinstance(operand, Lanes)), key=order.index, default=None)
-    if widest in (None, types.boolean) and not all(isinstance(operand, Lanes) for operand in operands):
+    if widest in (None, types.boolean) and not all(isinstance(operand, Lanes | types.Boolean) for operand in operands):
         return FLOATS
-    return Lanes(widest)
+    return Lanes(widest or types.boolean)
 
 
 def declare(function: Any, arity: int, signature: Any = None) -> None:

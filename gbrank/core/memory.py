@@ -39,7 +39,7 @@ def _reading_as(dtype: Any) -> Any:
     return cast
 
 
-as_ints, as_doubles = _reading_as(types.int32), _reading_as(types.float64)
+as_ints, as_longs, as_doubles = _reading_as(types.int32), _reading_as(types.int64), _reading_as(types.float64)
 
 
 @intrinsic
@@ -90,35 +90,39 @@ def store_until(_: Any, memory: Any, index: Any, stop: Any, values: Any) -> Any:
     return types.none(memory, types.intp, types.intp, Lanes(memory.dtype)), emit
 
 
-def _lane_addresses(builder: Any, base: Any, indices: Any, first: Any) -> list[Any]:
-    picked = (builder.load(builder.gep(indices, [builder.add(first, first.type(lane))])) for lane in range(LANES))
-    return [builder.gep(base, [builder.zext(index, first.type)]) for index in picked]
-
-
 @intrinsic
 def gather(_: Any, values: Any, indices: Any, first: Any) -> Any:
     """`values[indices[first : first + 16]]`, for two pointers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = context.get_value_type(signature.return_type)(ir.Undefined)
-        for lane, pointer in enumerate(_lane_addresses(builder, *args)):
-            result = builder.insert_element(result, builder.load(pointer), INT32(lane))
+        for lane in range(LANES):
+            index = builder.load(builder.gep(args[1], [builder.add(args[2], args[2].type(lane))]))
+            value = builder.load(builder.gep(args[0], [builder.zext(index, args[2].type)]), align=_ALIGNMENT)
+            result = builder.insert_element(result, value, INT32(lane))
         return result
 
     return Lanes(values.dtype)(values, indices, types.intp), emit
 
 
+def _pair_address(builder: Any, pairs: Any, index: Any) -> Any:
+    return builder.gep(builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2).as_pointer()), [index])
+
+
+def _interleave(builder: Any, left: Any, right: Any) -> Any:
+    return shuffle(builder, left, right, [lane + side for lane in range(LANES) for side in (0, LANES)])
+
+
 @intrinsic
-def add_pairs(_: Any, pairs: Any, indices: Any, first: Any, left: Any, right: Any) -> Any:
-    """Add (left, right) to the pairs of floats at `indices[first : first + 16]`, which may repeat."""
+def add_pair(_: Any, pairs: Any, index: Any, others: Any, other: Any) -> Any:
+    """To pair number `index` of floats, add pair number `other` of `others`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        base = builder.bitcast(args[0], ir.VectorType(ir.FloatType(), 2).as_pointer())
-        for lane, pointer in enumerate(_lane_addresses(builder, base, args[1], args[2])):
-            pair = shuffle(builder, args[3], args[4], [lane, LANES + lane])
-            builder.store(builder.fadd(builder.load(pointer, align=_ALIGNMENT), pair), pointer, align=_ALIGNMENT)
+        target, source = _pair_address(builder, *args[:2]), _pair_address(builder, *args[2:])
+        added = builder.fadd(builder.load(target, align=_ALIGNMENT), builder.load(source, align=_ALIGNMENT))
+        builder.store(added, target, align=_ALIGNMENT)
 
-    return types.none(pairs, indices, types.intp, FLOATS, FLOATS), emit
+    return types.none(pairs, types.intp, others, types.intp), emit
 
 
 @intrinsic
@@ -126,9 +130,21 @@ def store_totals(_: Any, pairs: Any, index: Any, left: Any, right: Any) -> Any:
     """Set pair number `index` to the sums of `left` and of `right`, for little more than the cost of one sum."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        both = shuffle(builder, args[2], args[3], [lane + side for lane in range(LANES) for side in (0, LANES)])
-        pair = fold(builder, ir.IRBuilder.fadd, both, 2)
-        builder.store(pair, builder.gep(builder.bitcast(args[0], pair.type.as_pointer()), [args[1]]), align=_ALIGNMENT)
+        pair = fold(builder, ir.IRBuilder.fadd, _interleave(builder, *args[2:]), 2)
+        builder.store(pair, _pair_address(builder, *args[:2]), align=_ALIGNMENT)
+
+    return types.none(pairs, types.intp, FLOATS, FLOATS), emit
+
+
+@intrinsic
+def store_pairs(_: Any, pairs: Any, index: Any, left: Any, right: Any) -> Any:
+    """Write 16 pairs of floats, from pair number `index` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        both = _interleave(builder, *args[2:])
+        builder.store(
+            both, builder.bitcast(_pair_address(builder, *args[:2]), both.type.as_pointer()), align=_ALIGNMENT
+        )
 
     return types.none(pairs, types.intp, FLOATS, FLOATS), emit
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from gbrank.core.jit import jit
 from gbrank.core.lane_math import log
-from gbrank.core.lanes import Vector, counting, reinterpret
+from gbrank.core.lanes import LANES, Vector, counting, reinterpret
+from gbrank.core.memory import Pointer, store
 
 NO_NOISE, LOGISTIC, GAUSSIAN = range(3)
 NOISE_BOUND = 17.0  # No draw is larger, since the uniform number behind it has 23 bits.
@@ -20,21 +21,22 @@ def scramble(seed: int, index: int) -> int:
 
 
 @jit
-def seed_lanes(seed: int) -> Vector:
+def draw(kind: int, seed: int, noise: Pointer, count: int) -> None:
+    """Write `count` standard logistic or Gaussian numbers, in whole lanes."""
+    state = _seed_lanes(seed)
+    for first in range(0, count, LANES):
+        state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
+        uniform = reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
+        store(noise, first, log(uniform / (1.0 - uniform)) if kind == LOGISTIC else _normal_quantile(uniform))
+
+
+@jit
+def _seed_lanes(seed: int) -> Vector:
     """The states of 16 unrelated generators."""
     x = counting(seed)
     x = ((x ^ (x >> 16)) + (seed >> 32)) * 0x7FEB352D
     x = (x ^ (x >> 15)) * 0x846CA68B
     return x ^ (x >> 16)
-
-
-@jit
-def draw(kind: int, state: Vector) -> tuple[Vector, Vector]:
-    """Standard logistic or Gaussian noise in every lane, and the generators' next state."""
-    state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
-    uniform = reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
-    noise = log(uniform / (1.0 - uniform)) if kind == LOGISTIC else _normal_quantile(uniform)
-    return noise, state
 
 
 @jit

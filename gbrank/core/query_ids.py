@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import as_numbers, require
-from gbrank.core.targets import Targets, as_weights, checked_side_data, offsets_of
+from gbrank.core.targets import Targets, as_weights, checked_side_data, offsets_of, query_of_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Grouping:
 
     def codes(self) -> np.ndarray:
         """The index of each row's query, in the caller's order."""
-        return self.ungrouped(np.repeat(np.arange(len(self.sizes)), self.sizes))
+        return self.ungrouped(query_of_rows(self.sizes))
 
     def targets(self, labels: Any, query_weights: Any = None, row_weights: Any = None, **side: Any) -> Targets:
         """Check per-row values while errors can still name the caller's rows, then group them."""

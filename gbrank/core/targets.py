@@ -86,6 +86,11 @@ class Targets:
         return values / np.maximum(self.propensity, self.propensity.max() / MAX_PROPENSITY_RATIO)
 
 
+def query_of_rows(sizes: np.ndarray) -> np.ndarray:
+    """Each row's query index."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
 def offsets_of(group: Any, rows: int) -> np.ndarray:
     if rows == 0:
         raise ValueError("There are no rows.")

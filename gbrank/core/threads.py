@@ -1,31 +1,25 @@
-"""Running one kernel on several threads, beside a host's OpenMP workers.
+"""Running one kernel on several threads.
 
 Every thread enters the kernel once and takes chunks of queries from a shared counter until none is left, so a thread
 that starts late costs nothing. Chunks do not depend on the number of threads, and neither do results.
 """
 
+import ctypes
 import os
-import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from gbrank.core.lanes import LANES
+from gbrank.core.scratch import scratch
 
 Result = TypeVar("Result")
 
 _CHUNK_ROWS = 4096
 _ROWS_PER_THREAD = 20_000  # With fewer, waking a thread costs more than it saves.
-_SHARED_SECONDS = 5.0
-
-_local = threading.local()
-_last_caller = 0
-_shared_until = 0.0
+_OpenMPTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def chunk_edges(offsets: np.ndarray) -> np.ndarray:
@@ -40,30 +34,53 @@ def usable_threads(asked: int | None = None) -> int:
     return min(count for count in (cores, asked or 0, int(limit) if limit.isdigit() else 0) if count > 0)
 
 
-def column_stride(rows: int) -> int:
-    """The length of a scratch column: whole lanes, room to overrun, and no multiple of the cache's page size."""
-    return (-(-rows // LANES) + 2 | 1) * LANES
+class Team(NamedTuple):
+    """The threads that a kernel may use: those of a host's OpenMP runtime, or else gbrank's own pool.
+
+    After a tree, a host's workers spin for milliseconds on the cores that a pool would need. Given the work, they
+    start at once.
+    """
+
+    size: int
+    openmp: Any = None
+
+    @classmethod
+    def of(cls, threads: int | None = None, host_library: ctypes.CDLL | None = None) -> "Team":
+        # Asking the host's library finds the runtime that it links to, among the several that may be loaded.
+        return cls(usable_threads(threads), getattr(host_library, "GOMP_parallel", None))
+
+    def run(self, task: Callable[[np.ndarray, np.ndarray], Result], rows: int, floats: int) -> list[Result]:
+        """Call `task(counter, work)` on as many threads as `rows` is worth, each with `floats` of working memory."""
+        counter, size = np.zeros(1, np.int64), max(min(self.size, rows // _ROWS_PER_THREAD), 1)
+        works = list(scratch(floats, size))
+        if size == 1:
+            return [task(counter, works[0])]
+
+        def member() -> Result:
+            return task(counter, works.pop())
+
+        return _in_pool(member, size) if self.openmp is None else _in_openmp(self.openmp, member, size)
 
 
-def scratch(floats: int) -> np.ndarray:
-    """This thread's working memory, aligned to a cache line."""
-    held = getattr(_local, "scratch", None)
-    if held is None or not floats <= len(held) <= max(4 * floats, 1 << 20):
-        raw = np.zeros(floats + LANES, np.float32)
-        held = _local.scratch = raw[-raw.ctypes.data % (4 * LANES) // 4 :]
-    return held
+def _in_openmp(parallel: Any, member: Callable[[], Result], size: int) -> list[Result]:
+    results, errors = [], []
+
+    def guarded(_: Any) -> None:
+        try:
+            results.append(member())
+        except BaseException as error:  # ctypes would print it and go on.
+            errors.append(error)
+
+    parallel(_OpenMPTask(guarded), None, size, 0)
+    if errors:
+        raise errors[0]
+    return results
 
 
-def run_shared(task: Callable[[np.ndarray], Result], rows: int, threads: int | None) -> list[Result]:
-    """Call `task(counter)` on this thread, and on as many others as `rows` is worth."""
-    counter = np.zeros(1, np.int64)
-    helpers = min(usable_threads(threads), rows // _ROWS_PER_THREAD) - 1 if rows >= 2 * _ROWS_PER_THREAD else 0
-    if helpers == 0:
-        return [task(counter)]
-    _pause_host_workers()
-    futures = [_pool().submit(task, counter) for _ in range(helpers)]
+def _in_pool(member: Callable[[], Result], size: int) -> list[Result]:
+    futures = [_pool().submit(member) for _ in range(size - 1)]
     try:
-        own = task(counter)
+        own = member()
     finally:
         others = [future.result() for future in futures if not future.cancel()]
     return [own, *others]
@@ -76,22 +93,3 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-@cache
-def openmp_runtimes() -> list[Any]:
-    """The loaded runtimes that are known to pause safely. Clear this cache after loading a host."""
-    loaded = ThreadpoolController().select(prefix="libgomp").lib_controllers
-    return [runtime.dynlib for runtime in loaded if hasattr(runtime.dynlib, "omp_pause_resource_all")]
-
-
-def _pause_host_workers() -> None:
-    """After a tree, OpenMP workers spin for milliseconds on the cores that the kernel needs."""
-    global _last_caller, _shared_until
-    caller, now = threading.get_ident(), time.monotonic()
-    if _last_caller not in (0, caller):  # Beside another training, restarting the workers costs more than it saves.
-        _shared_until = now + _SHARED_SECONDS
-    _last_caller = caller
-    if now >= _shared_until:
-        for runtime in openmp_runtimes():
-            runtime.omp_pause_resource_all(1)

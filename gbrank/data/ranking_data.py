@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import SIDE_DATA, Targets
+from gbrank.core.targets import SIDE_DATA, Targets, query_of_rows
 from gbrank.data.schema import Encoded, Matrix, Schema
 
 
@@ -68,7 +68,7 @@ class RankingData:
 
     def shuffled(self, seed: int) -> "RankingData":
         """Rows in random order within each query, so that no tie rule can read a label from the order."""
-        queries = np.repeat(np.arange(len(self.group)), self.group)
+        queries = query_of_rows(self.group)
         return self._rows(np.lexsort((np.random.default_rng(seed).random(len(queries)), queries)), self.group)
 
     def with_columns(self, **changes: Any) -> "RankingData":

@@ -6,7 +6,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import read_columns, read_like
 from gbrank.data.synthetic import synthetic
 from gbrank.experiment.config import Config, ModelConfig
-from gbrank.model.training import with_learned_propensity
+from gbrank.model.pilot import with_learned_propensity
 
 
 class Datasets(NamedTuple):
@@ -37,4 +37,4 @@ def as_seen_by(model: ModelConfig, data: RankingData) -> RankingData:
 
 def for_judging(data: RankingData, source: RankingData, config: Config) -> RankingData:
     """Positions become propensities, learned once from `source`, so that every model is judged alike."""
-    return with_learned_propensity(data, source, config.seed, config.threads) if "position" in data.columns else data
+    return with_learned_propensity(data, source, config.seed, config.threads)

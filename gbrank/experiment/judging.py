@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.metrics import Metric, Scorer
 from gbrank.model.model import Model
 
@@ -28,5 +29,7 @@ class Judge:
         """Without the metrics of probabilities, where the model gives none."""
         inputs = {m: predictions.probabilities if m.takes_probabilities else predictions.scores for m in self.scorers}
         return {
-            metric: self.scorers[metric].per_query(given, None) for metric, given in inputs.items() if given is not None
+            metric: self.scorers[metric].per_query(given, Team.of())
+            for metric, given in inputs.items()
+            if given is not None
         }

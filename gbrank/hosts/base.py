@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gbrank.core.checks import check_choice, import_extra
+from gbrank.core.threads import Team
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
 from gbrank.hosts.callbacks import Objective
@@ -31,7 +32,7 @@ class Job:
     threads: int
     seed: int
     valid: RankingData | None = None
-    watch: Callable[[np.ndarray], bool] | None = None
+    watch: Callable[[np.ndarray, Team], bool] | None = None
     patience: int = 0  # For a host that cannot be watched as it trains.
     mix_trees: bool = False  # Whether `extra_trees` is the preset's, which mixes in exact trees.
     start: float = 0.0  # The score before the first tree. It becomes part of the model.
@@ -41,7 +42,11 @@ class Job:
 class Trained:
     booster: Any
     objective: Objective | None = None
-    seconds: float | None = None  # Set where `watch` ran after training, and its time should not count.
+    watching_seconds: float = 0.0  # Set where `watch` ran after training, and its time should not count.
+
+    @property
+    def position_bias(self) -> dict[int, float]:
+        return {} if self.objective is None else self.objective.position_bias
 
 
 class Host(Protocol):

@@ -17,7 +17,7 @@ from scipy.special import expit
 from gbrank.clicks.position_bias import PositionBias
 from gbrank.core.checks import as_numbers
 from gbrank.core.targets import Targets, checked_side_data
-from gbrank.core.threads import openmp_runtimes
+from gbrank.core.threads import Team
 from gbrank.losses import Loss, as_loss
 from gbrank.metrics import Metric, Scorer
 
@@ -89,9 +89,8 @@ class _Training:
         self.rows = len(targets.labels)
         self.salt = zlib.crc32(targets.labels.data)  # Workers that hold different rows draw different noise.
         self.booster: Callable[[], Any] = lambda: None
-        self.threads: int | None = None
+        self.team = Team.of()
         self.calls = 0
-        openmp_runtimes.cache_clear()
 
 
 class Objective:
@@ -124,15 +123,15 @@ class Objective:
     def calling_booster(self) -> Any:
         raise NotImplementedError
 
-    def begin(self, booster: Any, dataset: Any) -> int | None:
-        """Check a new training's settings, and return its number of threads."""
+    def begin(self, booster: Any, dataset: Any) -> Team:
+        """Check a new training's settings, and return its threads."""
         raise NotImplementedError
 
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
         booster = self.calling_booster()
         training = self._trainings.get(dataset, self.fields(dataset), lambda targets: _Training(self.loss, targets))
         if booster is not None and booster is not training.booster():
-            training.threads = self.begin(booster, dataset)
+            training.team = self.begin(booster, dataset)
             training.booster, training.calls = weakref.ref(booster), 0
             if isinstance(training.gradients, PositionBias):
                 training.gradients.restart()
@@ -145,7 +144,7 @@ class Objective:
         # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
         sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
         self._latest_bias = training.gradients if isinstance(training.gradients, PositionBias) else None
-        return training.gradients(scores, zlib.crc32(sample.data, training.salt), training.threads)
+        return training.gradients(scores, zlib.crc32(sample.data, training.salt), training.team)
 
 
 class MetricCallback:
@@ -155,7 +154,7 @@ class MetricCallback:
         self.metric, self.maximize = metric, metric.maximize
         self._scorers: _PerDataset[Scorer] = _PerDataset()
 
-    def value(self, scores: np.ndarray, dataset: Any, fields: Fields, threads: int | None) -> float:
+    def value(self, scores: np.ndarray, dataset: Any, fields: Fields, team: Team) -> float:
         scorer = self._scorers.get(dataset, fields, self.metric.bind)
         scores = as_numbers(scores, "scores", len(fields["labels"])).astype(np.float64, copy=False)
-        return scorer.mean(scorer.per_query(expit(scores) if self.metric.takes_probabilities else scores, threads))
+        return scorer.mean(scorer.per_query(expit(scores) if self.metric.takes_probabilities else scores, team))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers, check_choice, check_count, suggestion
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.losses.queries import Gradients, Kernel, bind_kernel
 
 LOSSES: dict[str, type["Loss"]] = {}
@@ -56,7 +57,7 @@ class Loss:
         side = {"propensity": propensity, "sampling_probability": sampling_probability}
         targets = Targets.checked(labels, group, query_weights, **side)
         scores = as_numbers(scores, "scores", len(targets.labels)).astype(np.float64, copy=False)
-        return self.bind(targets)(scores, int(round), None)
+        return self.bind(targets)(scores, int(round), Team.of())
 
     def bind(self, targets: Targets, hessian_floor: float = 0.0) -> Gradients:
         """Do the work that depends only on the dataset. Hessians will be at least `hessian_floor` x |gradient|."""

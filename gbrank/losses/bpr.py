@@ -17,6 +17,7 @@ from gbrank.losses.base import Loss, register
 from gbrank.losses.pairs import (
     PAIR_COLUMNS,
     LabelOrder,
+    Term,
     check_pair_count,
     label_order,
     logistic_term,
@@ -27,7 +28,7 @@ from gbrank.losses.queries import Batch, Kernel, Query, over_queries
 
 
 @jit
-def _pair(rows: LabelOrder, query: Query, a: int, b: int, gap: Vector) -> tuple[Vector, Vector, Vector]:
+def _pair(rows: LabelOrder, query: Query, a: int, b: int, gap: Vector) -> Term:
     slope, curvature = logistic_term(gap)
     return win_weight(query, a), slope, curvature
 

@@ -101,7 +101,7 @@ def _pair_entry(user_term: Any, user_weight: Any) -> Compiled:
 
 def _by_label(term: Compiled) -> Compiled:
     @jit
-    def pair(rows: Any, query: Query, a: int, b: int, gap: Vector) -> tuple[Vector, Vector, Vector]:
+    def pair(rows: Any, query: Query, a: int, b: int, gap: Vector) -> pairs.Term:
         slope, curvature = term(gap)
         return pairs.win_weight(query, a), floats(slope), floats(curvature)
 
@@ -110,7 +110,7 @@ def _by_label(term: Compiled) -> Compiled:
 
 def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
     @jit
-    def pair(labels: Any, query: Query, a: int, b: int, gap: Vector) -> tuple[Vector, Vector, Vector]:
+    def pair(labels: Any, query: Query, a: int, b: int, gap: Vector) -> pairs.Term:
         own, other, own_rank, other_rank = floats(labels[a]), load(labels, b), floats(a + 1), floats(counting(b + 1))
         wins = own > other
         ranks = np.where(wins, own_rank, other_rank), np.where(wins, other_rank, own_rank)

@@ -13,14 +13,15 @@ from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, parse_metric
 from gbrank.core.jit import entry, jit
 from gbrank.core.lane_math import EXP_RANGE, exp, log
-from gbrank.core.lanes import LANES, Vector, floats
-from gbrank.core.memory import Pointer, as_doubles, load, load_until, store
+from gbrank.core.lanes import LANES, Vector, floats, largest
+from gbrank.core.memory import Pointer, as_doubles, as_ints, at, gather, load, load_until, store
 from gbrank.core.targets import Targets
 from gbrank.losses import pairs
 from gbrank.losses.base import Loss, register
-from gbrank.losses.pairs import all_below, lay_out_by_rank, logistic_of_exps, over_pairs, write_back
-from gbrank.losses.queries import Batch, Kernel, Query, column, over_queries
-from gbrank.losses.swaps import SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms
+from gbrank.losses.bundles import BUNDLE_FLOATS, Bundle, count_ranks, over_bundles, score_ranges
+from gbrank.losses.pairs import Term, all_below, lay_out_by_rank, logistic_pair, over_pairs, weighted, write_back
+from gbrank.losses.queries import Batch, Kernel, Query, column, over_chunks
+from gbrank.losses.swaps import DCG, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms
 
 
 class LambdaRankParams(NamedTuple):
@@ -40,13 +41,24 @@ class _Ranking(NamedTuple):
 
 
 @jit
-def _pair(ranking: _Ranking, query: Query, a: int, b: int, gap: Vector) -> tuple[Vector, Vector, Vector]:
+def _term(change: Vector, gap: Vector, exp_a: Vector, exp_b: Vector, exps_fit: bool, by_gap: Vector) -> Term:
+    slope, curvature = logistic_pair(change, gap, exp_a, exp_b, exps_fit)
+    return change / np.where(by_gap, abs(gap) + 0.01, 1.0), slope, curvature
+
+
+@jit
+def _damping(params: LambdaRankParams, pull: Vector) -> Vector:
+    """log2(1 + p) / p, where p is twice the sum of the pairs' gradients."""
+    above_one = floats(1.0 + 2.0 * pull)  # Dividing by the rounded value keeps the ratio exact near 0.
+    ratio = np.where(above_one > 1.0, log(above_one) / (above_one - 1.0), 1.0) * (1 / math.log(2))
+    return ratio if params.normalize else floats(1.0)
+
+
+@jit
+def _pair(ranking: _Ranking, query: Query, a: int, b: int, gap: Vector) -> Term:
     gain_a, upper_a = floats(ranking.gains[a]), floats(ranking.upper[a])
     change = swap_change(ranking.kind, gain_a, load(ranking.gains, b), upper_a, load(ranking.lower, b))
-    # One exp for each row in place of one for each pair, unless the scores lie too far apart for float32.
-    upper, lower = (floats(ranking.exps[a]), load(ranking.exps, b)) if ranking.exps_fit else (floats(1.0), exp(-gap))
-    slope, curvature = logistic_of_exps(np.where(change > 0.0, lower, upper), upper, lower)
-    return change / (gap + 0.01) if ranking.by_gap else change, slope, curvature
+    return _term(change, gap, floats(ranking.exps[a]), load(ranking.exps, b), ranking.exps_fit, ranking.by_gap)
 
 
 @jit
@@ -61,15 +73,49 @@ def _query(params: LambdaRankParams, query: Query) -> None:
     ranking = _Ranking(
         params.swaps.kind, gains, upper, lower, exps, spread < EXP_RANGE, params.normalize & (spread > 0)
     )
-    pull = 2.0 * over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))
-    above_one = floats(1.0 + pull)  # Dividing by the rounded value keeps log2(1 + pull) / pull exact near 0.
-    damping = np.where(above_one > 1.0, log(above_one) / (above_one - 1.0), 1.0) * (1 / math.log(2))
-    write_back(query, damping if params.normalize else floats(1.0))
+    write_back(query, _damping(params, over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))))
+
+
+@jit
+def _bundle(params: LambdaRankParams, bundle: Bundle) -> None:
+    """DCG's change needs only the two rows' ranks, so the rows stay where they are."""
+    ranks, discounts, exps = as_ints(bundle.spare), at(bundle.spare, BUNDLE_FLOATS), at(bundle.spare, 2 * BUNDLE_FLOATS)
+    scores, gains, grad, hess, end = bundle.scores, bundle.gains, bundle.grad, bundle.hess, bundle.n * LANES
+    low, high = score_ranges(bundle)
+    exps_fit, by_gap, pull = largest(high - low) < EXP_RANGE, (high > low) & params.normalize, floats(0.0)
+    count_ranks(bundle, ranks)
+    for a in range(0, end, LANES):
+        store(discounts, a, gather(at(params.swaps.discounts, 0), ranks, a))
+        store(exps, a, exp(floats(load(scores, a) - high)))
+    for b in range(LANES, end, LANES):
+        score_b, gain_b, discount_b, exp_b = load(scores, b), load(gains, b), load(discounts, b), load(exps, b)
+        real, leads, grad_b, hess_b = bundle.sizes > b // LANES, load(ranks, b) < params.top, floats(0.0), floats(0.0)
+        for a in range(0, b, LANES):
+            change = swap_change(DCG, load(gains, a), gain_b, load(discounts, a), discount_b)
+            gap = floats(load(scores, a) - score_b)
+            weight, slope, curvature = _term(change, gap, load(exps, a), exp_b, exps_fit, by_gap)
+            g, h = weighted(weight, slope, curvature, real & (leads | (load(ranks, a) < params.top)))
+            store(grad, a, load(grad, a) + g)
+            store(hess, a, load(hess, a) + h)
+            grad_b, hess_b, pull = grad_b - g, hess_b + h, pull + abs(g)
+        store(grad, b, grad_b)
+        store(hess, b, hess_b)
+    damping = _damping(params, pull)
+    for a in range(0, end, LANES):
+        store(grad, a, load(grad, a) * damping)
+        store(hess, a, load(hess, a) * damping)
+
+
+@jit
+def _short_queries(params: LambdaRankParams, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
+    if params.swaps.kind != DCG:
+        return first
+    return over_bundles(_bundle, params, params.swaps.gains, batch, work, first, last)
 
 
 @entry
 def _queries(params: LambdaRankParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, params, batch, counter, work)
+    return over_chunks(_short_queries, _query, params, batch, counter, work)
 
 
 @register("lambdarank")
@@ -101,4 +147,6 @@ class LambdaRank(Loss):
         top = min(int(np.count_nonzero(swaps.discounts)), int(self.truncation or targets.longest))
         pairs.check_pair_count(targets, top, "Set truncation.")
         params = LambdaRankParams(swaps, top, self.normalize and targets.propensity is None)
-        return Kernel(_queries, params, pairs.PAIR_COLUMNS, targets.longest, targets.varies(swaps.gains))
+        return Kernel(
+            _queries, params, pairs.PAIR_COLUMNS, max(targets.longest, BUNDLE_FLOATS), targets.varies(swaps.gains)
+        )

@@ -2,16 +2,20 @@
 
 Each lane holds one draw. A key packs the noisy score, in fixed point, above the row's index, so that sorting the keys
 sorts the rows. Where 32 bits are too few for both, one draw at a time is ranked exactly.
+
+The 16 draws share one pool of noise. Each row reads 16 neighbouring numbers from a place of its own, so within a draw
+the rows' noises are independent, and so are a row's noises across the draws. Two draws hand out the same numbers, but
+to different rows.
 """
 
 from typing import NamedTuple
 
 from gbrank.core.jit import jit
 from gbrank.core.lane_sort import BLOCK, Network, network, sort_group
-from gbrank.core.lanes import LANES, Vector, floats, ints
+from gbrank.core.lanes import LANES, counting, floats, ints
 from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, load_until, store
 from gbrank.core.noise import NO_NOISE, NOISE_BOUND, draw
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows, score_range
+from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
 from gbrank.losses.queries import Query
 
 NOISY_COLUMNS = 4 + RANKING_COLUMNS
@@ -41,14 +45,13 @@ def sampler(noise: int, scale: float, depth: int) -> tuple[Sampler, int]:
 
 
 @jit
-def packing_of(sampler: Sampler, query: Query) -> Packing:
-    bottom, top = score_range(query.scores, query.n)
+def packing_of(sampler: Sampler, n: int, bottom: float, top: float) -> Packing:
     span = top - bottom + 2 * NOISE_BOUND * sampler.scale
     slots = 256  # At least, since float32 keeps no more than 24 bits.
-    while slots < query.n:
+    while slots < n:
         slots *= 2
     # Rows whose keys tie follow row order. Keep that rare: neighbours near rank r lie about scale / r apart.
-    depth = min(sampler.depth, query.n)
+    depth = min(sampler.depth, n)
     fine_enough = span * slots * max(depth, 64) < 0.1 * 2.0**32 * sampler.scale
     usable = fine_enough & (sampler.noise != NO_NOISE) & (depth <= _MAX_PACKED_DEPTH)
     return Packing((top + bottom) / 2, 2.0**32 / span if usable else 0.0, slots - 1)
@@ -56,24 +59,40 @@ def packing_of(sampler: Sampler, query: Query) -> Packing:
 
 @jit
 def draw_packed(
-    sampler: Sampler, query: Query, packing: Packing, state: Vector, lists: int, rows: Pointer, scratch: Pointer
-) -> Vector:
-    """Write the row at rank r of draw l to `rows[r * lists + l]`, and return the generators' next state."""
-    keys, group = as_ints(scratch), len(sampler.network.ends) - 1
-    noise_factor = floats(sampler.scale * packing.factor)
-    row, first = 0, 0
+    sampler: Sampler, query: Query, packing: Packing, seed: int, lists: int, rows: Pointer, scratch: Pointer
+) -> None:
+    """Write the row at rank r of draw l to `rows[r * lists + l]`."""
+    keys, plain_keys, pool = as_ints(scratch), as_ints(at(scratch, 2 * query.stride)), at(scratch, 3 * query.stride)
+    for row in range(0, query.n, LANES):
+        centred = floats((load_until(query.scores, row, query.n, packing.middle) - packing.middle) * packing.factor)
+        store(plain_keys, row, (ints(centred) & ~packing.row_mask) | counting(row))
+    places = _fill_pool(sampler, packing, seed, query.n, pool)
+    # Odd multiples of the triangular numbers visit no place twice, and follow no pattern that labels could share.
+    place, step, odd = 0, 0, (seed >> 40) | 1
+    row, first, group = 0, 0, len(sampler.network.ends) - 1
     while row < query.n:  # The first group keeps the best rows so far, and each further group is merged into it.
         count, slots = min(group * BLOCK, query.n - row), at(keys, first * BLOCK * LANES)
         _pad_last_block(slots, count)
         for slot in range(count):
-            noise, state = draw(sampler.noise, state)
-            key = ints(noise * noise_factor + (query.scores[row + slot] - packing.middle) * packing.factor)
-            store(slots, slot * LANES, (key & ~packing.row_mask) | (row + slot))
+            store(slots, slot * LANES, load(as_ints(pool), place & (places - 1)) + plain_keys[row + slot])
+            step += odd
+            place += step
         sort_group(keys, first, first + (count + BLOCK - 1) // BLOCK, sampler.network)
         row, first = row + count, group
     for rank in range(min(sampler.depth, query.n)):
         store(rows, rank * lists, load(keys, rank * LANES) & packing.row_mask)
-    return state
+
+
+@jit
+def _fill_pool(sampler: Sampler, packing: Packing, seed: int, n: int, pool: Pointer) -> int:
+    """Write noise in the keys' units. Returns the number of places to read from, a power of two."""
+    places = LANES
+    while places < n:
+        places *= 2
+    draw(sampler.noise, seed, pool, places + LANES)
+    for place in range(0, places + LANES, LANES):
+        store(as_ints(pool), place, ints(load(pool, place) * (sampler.scale * packing.factor)) & ~packing.row_mask)
+    return places
 
 
 @jit
@@ -84,12 +103,11 @@ def _pad_last_block(slots: Pointer, count: int) -> None:
 
 
 @jit
-def draw_exact(sampler: Sampler, query: Query, state: Vector, rows: Pointer, scratch: Pointer) -> Vector:
+def draw_exact(sampler: Sampler, query: Query, seed: int, rows: Pointer, scratch: Pointer) -> None:
     """As `draw_packed`, for one draw."""
     noisy, ranked = as_doubles(scratch), as_doubles(at(scratch, 2 * query.stride))
+    noise, scale = at(scratch, 2 * query.stride), 0.0 if sampler.noise == NO_NOISE else sampler.scale
+    draw(sampler.noise, seed, noise, query.n)
     for row in range(0, query.n, LANES):
-        noise, state = draw(sampler.noise, state)
-        scale = 0.0 if sampler.noise == NO_NOISE else sampler.scale
-        store(noisy, row, load_until(query.scores, row, query.n, 0.0) + noise * scale)
+        store(noisy, row, load_until(query.scores, row, query.n, 0.0) + load(noise, row) * scale)
     rank_rows(noisy, query.n, rows, ranked, at(scratch, 4 * query.stride), query.stride)
-    return state

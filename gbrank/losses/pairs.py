@@ -21,6 +21,7 @@ from gbrank.losses.queries import NO_VALUES, Query, as_floats, column
 SCORES, ORDER, GAINS, GRAD, HESS, OWN_SUMS, SPARE = 0, 2, 3, 4, 5, 6, 8
 PAIR_COLUMNS = SPARE + RANKING_COLUMNS
 MAX_PAIRS = 4 * 10**10
+Term = tuple[Vector, Vector, Vector]  # A pair's weight, slope and curvature.
 
 
 def check_pair_count(targets: Targets, partners: int | None, advice: str) -> None:
@@ -35,12 +36,21 @@ def check_pair_count(targets: Targets, partners: int | None, advice: str) -> Non
 @jit
 def logistic_term(margin: Vector) -> tuple[Vector, Vector]:
     """First and second derivative of log(1 + exp(-margin))."""
-    return logistic_of_exps(floats(1.0), floats(1.0), exp(margin))
+    return _logistic_of_exps(floats(1.0), floats(1.0), exp(margin))
 
 
 @jit
-def logistic_of_exps(loser: Vector, first: Vector, second: Vector) -> tuple[Vector, Vector]:
-    """The same, from the exps of a pair's scores. `loser` is one of the other two."""
+def logistic_pair(weight: Vector, gap: Vector, exp_a: Vector, exp_b: Vector, exps_fit: bool) -> tuple[Vector, Vector]:
+    """The same for a pair that a wins where `weight` is positive, and b elsewhere. `gap` is a's score less b's.
+
+    One exp for each row stands in for one for each pair, unless a query's scores lie too far apart for float32.
+    """
+    exp_a, exp_b = (exp_a, exp_b) if exps_fit else (floats(1.0), exp(-gap))
+    return _logistic_of_exps(np.where(weight > 0.0, exp_b, exp_a), exp_a, exp_b)
+
+
+@jit
+def _logistic_of_exps(loser: Vector, first: Vector, second: Vector) -> tuple[Vector, Vector]:
     share = 1.0 / (first + second)
     return -loser * share, (first * share) * (second * share)
 
@@ -103,6 +113,7 @@ def write_back(query: Query, scale: Vector | float) -> None:
 def lay_out_by_rank(query: Query, gains: np.ndarray) -> None:
     order, ranked_gains, own_gains = as_ints(column(query, ORDER)), column(query, GAINS), at(gains, query.start)
     rank_rows(query.scores, query.n, order, as_doubles(column(query, SCORES)), column(query, SPARE), query.stride)
+    store(ranked_gains, (query.n - 1) & -LANES, 0.0)  # Leftovers in spare lanes may be subnormal, and so slow.
     for place in range(query.n):
         ranked_gains[place] = own_gains[order[place]]
 

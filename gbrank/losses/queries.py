@@ -1,6 +1,7 @@
 """The query driver: every loss is a function of one query, which this loop runs over a dataset."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from gbrank.core.jit import Compiled, driver, jit
 from gbrank.core.lanes import LANES, floats, total
 from gbrank.core.memory import Pointer, at, load_until, store_until, take_ticket
 from gbrank.core.noise import scramble
+from gbrank.core.scratch import column_stride
 from gbrank.core.targets import Targets
-from gbrank.core.threads import column_stride, run_shared, scratch
+from gbrank.core.threads import Team
 
-Gradients = Callable[[np.ndarray, int, int | None], tuple[np.ndarray, np.ndarray]]
-"""(float64 scores, round, threads) -> gradient and Hessian, for one dataset."""
+Gradients = Callable[[np.ndarray, int, Team], tuple[np.ndarray, np.ndarray]]
+"""(float64 scores, round, team) -> gradient and Hessian, for one dataset."""
 
 NO_VALUES = np.empty(0, np.float32)
 
@@ -70,6 +72,19 @@ def column(query: Query, index: int) -> Pointer:
 @driver
 def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
     """Run `kernel(params, query)` on chunks of queries until none is left. False if a number was not finite."""
+    return over_chunks(_no_head, kernel, params, batch, counter, work)
+
+
+@jit
+def _no_head(params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
+    return first
+
+
+@driver
+def over_chunks(
+    head: Compiled, kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray
+) -> bool:
+    """As `over_queries`, but `head` may do a chunk's first slots in its own way. It returns the first that is left."""
     while True:
         chunk = take_ticket(counter)
         if chunk >= len(batch.chunks) - 1:
@@ -77,7 +92,7 @@ def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarra
         first, last = batch.chunks[chunk], batch.chunks[chunk + 1]
         if not _begin(batch, batch.offsets[first], batch.offsets[last]):
             return False
-        for slot in range(first, last):
+        for slot in range(head(params, batch, work, first, last), last):
             if batch.schedule[slot] >= 0:
                 kernel(params, _open(batch, work, batch.schedule[slot]))
         if not _finish(batch, batch.offsets[first], batch.offsets[last]):
@@ -129,14 +144,10 @@ def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradi
         hessian_floor,
     )
 
-    def gradients(scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
         batch = Batch(scores, grad, hess, *shared, stride, kernel.seed, round)
-
-        def task(counter: np.ndarray) -> bool:
-            return kernel.entry(kernel.params, batch, counter, scratch(kernel.columns * stride))
-
-        if not all(run_shared(task, rows, threads)):
+        if not all(team.run(partial(kernel.entry, kernel.params, batch), rows, kernel.columns * stride)):
             _explain_failure(scores, grad, hess)
         return grad, hess
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gbrank.core.checks import check_positive
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.losses.base import Loss, as_loss, register
 from gbrank.losses.queries import Gradients
 
@@ -43,10 +44,10 @@ class WeightedSum(Loss):
     def bind(self, targets: Targets, hessian_floor: float = 0.0) -> Gradients:
         parts = [loss.bind(_scaled(targets, weight), hessian_floor) for weight, loss in self.terms]
 
-        def gradients(scores: np.ndarray, round: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
-            grad, hess = parts[0](scores, round, threads)
+        def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
+            grad, hess = parts[0](scores, round, team)
             for part in parts[1:]:
-                part_grad, part_hess = part(scores, round, threads)
+                part_grad, part_hess = part(scores, round, team)
                 grad += part_grad
                 hess += part_hess
             return grad, hess

@@ -14,33 +14,39 @@ import numpy as np
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, discounts_of, parse_metric
 from gbrank.core.jit import entry, jit
+from gbrank.core.lane_math import EXP_RANGE, exp
 from gbrank.core.lanes import LANES, counting, floats, ints
 from gbrank.core.memory import (
-    add_pairs,
+    add_pair,
     as_doubles,
     as_ints,
+    as_longs,
     at,
     gather,
     load,
     load_pairs,
     load_until,
     store,
+    store_pairs,
     store_until,
 )
-from gbrank.core.noise import GAUSSIAN, LOGISTIC, NO_NOISE, seed_lanes
+from gbrank.core.noise import GAUSSIAN, LOGISTIC, NO_NOISE, scramble
+from gbrank.core.ranking import score_range
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.confusion import as_confusion, signed_certainty
 from gbrank.losses.noisy_rankings import NOISY_COLUMNS, Sampler, draw_exact, draw_packed, packing_of, sampler
-from gbrank.losses.pairs import check_pair_count, logistic_term, weighted
+from gbrank.losses.pairs import check_pair_count, logistic_pair, weighted
 from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, column, over_queries
 from gbrank.losses.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
 
 _NOISES = {"logistic": LOGISTIC, "gaussian": GAUSSIAN, None: NO_NOISE}
-_NEGLIGIBLE_WITH_NOISE, _NEGLIGIBLE = 1e-3, 1e-9  # The share of geometric credit that the ranks left out would earn.
+_NEGLIGIBLE_WITH_NOISE, _NEGLIGIBLE = 7e-3, 1e-9  # The share of geometric credit that the ranks left out would earn.
 
-# Scratch columns. Sums and scores take two each. Drawing rankings borrows the columns from SCORES on.
-SUMS, ROWS, SCORES, RANKED_GAINS, UPPER, LOWER, SLOPES, CURVATURES = 0, 2, 3, 5, 6, 7, 8, 9
+# Scratch columns. Each row has a pair of floats in SUMS (gradient, Hessian) and in TERMS (exp of the score, gain).
+SUMS, TERMS = 0, 2
+# Each rank of each ranking has an entry in the others; SCORES and PAIRS take two. Drawing borrows them from SCORES on.
+ROWS, SCORES, PAIRS, EXPS, RANKED_GAINS, UPPER, LOWER, SLOPES, CURVATURES = 4, 5, 7, 9, 10, 11, 12, 13, 14
 
 
 class YetiRankParams(NamedTuple):
@@ -56,18 +62,22 @@ class YetiRankParams(NamedTuple):
 @jit
 def _query(params: YetiRankParams, query: Query) -> None:
     sums, rows, spare = column(query, SUMS), as_ints(column(query, ROWS)), column(query, SCORES)
-    for entry_index in range(0, 2 * query.n, LANES):
-        store(sums, entry_index, 0.0)
-    packing, state = packing_of(params.sampler, query), seed_lanes(query.seed)
-    left = params.permutations
+    bottom, top = score_range(query.scores, query.n)
+    for row in range(0, query.n, LANES):
+        exps = exp(floats(load_until(query.scores, row, query.n, top) - top))
+        gains = load_until(at(params.swaps.gains, query.start), row, query.n, 0.0)
+        store_pairs(column(query, TERMS), row, exps, gains)
+        store_pairs(sums, row, 0.0, 0.0)
+    packing, exps_fit = packing_of(params.sampler, query.n, bottom, top), top - bottom < EXP_RANGE
+    ranks, left = min(params.sampler.depth, query.n), params.permutations
     while left > 0:
+        seed, lists = scramble(query.seed, left), min(left, LANES) if packing.factor else 1
         if packing.factor:
-            lists = min(left, LANES)
-            state = draw_packed(params.sampler, query, packing, state, lists, rows, spare)
+            draw_packed(params.sampler, query, packing, seed, lists, rows, spare)
         else:
-            lists = 1
-            state = draw_exact(params.sampler, query, state, rows, spare)
-        _credit(params, query, min(params.sampler.depth, query.n), lists)
+            draw_exact(params.sampler, query, seed, rows, spare)
+        _look_up(query, ranks * lists, exps_fit)
+        _credit(params, query, ranks, lists, exps_fit)
         left -= lists
     share = floats(1.0 / params.permutations)
     for row in range(0, query.n, LANES):
@@ -77,14 +87,26 @@ def _query(params: YetiRankParams, query: Query) -> None:
 
 
 @jit
-def _credit(params: YetiRankParams, query: Query, ranks: int, lists: int) -> None:
-    """Add the pairs of `lists` interleaved rankings to the rows' sums."""
-    rows, scores, gains = as_ints(column(query, ROWS)), as_doubles(column(query, SCORES)), column(query, RANKED_GAINS)
-    slopes, curvatures, count = column(query, SLOPES), column(query, CURVATURES), ranks * lists
-    store(rows, count, 0)
+def _look_up(query: Query, count: int, exps_fit: bool) -> None:
+    """Copy the terms of the first `count` ranked rows to EXPS and RANKED_GAINS."""
+    rows, pairs = as_ints(column(query, ROWS)), column(query, PAIRS)
+    store_pairs(pairs, count, 1.0, 0.0)  # Leftovers in spare lanes may be subnormal, and so slow.
+    for a in range(count):
+        as_longs(pairs)[a] = as_longs(column(query, TERMS))[rows[a]]
     for a in range(0, count, LANES):
-        store(scores, a, gather(query.scores, rows, a))
-        store(gains, a, gather(at(params.swaps.gains, query.start), rows, a))
+        exps, gains = load_pairs(pairs, a)
+        store(column(query, EXPS), a, exps)
+        store(column(query, RANKED_GAINS), a, gains)
+    if not exps_fit:
+        for a in range(count):
+            as_doubles(column(query, SCORES))[a] = query.scores[rows[a]]
+
+
+@jit
+def _credit(params: YetiRankParams, query: Query, ranks: int, lists: int, exps_fit: bool) -> None:
+    """Add the pairs of `lists` interleaved rankings to the rows' sums."""
+    scores, exps, gains = as_doubles(column(query, SCORES)), column(query, EXPS), column(query, RANKED_GAINS)
+    slopes, curvatures, count = column(query, SLOPES), column(query, CURVATURES), ranks * lists
     upper, lower = swap_terms(params.swaps, gains, ranks, lists, column(query, UPPER), column(query, LOWER))
     apart = lists
     for _ in range(min(params.neighbors, ranks - 1)):
@@ -95,16 +117,25 @@ def _credit(params: YetiRankParams, query: Query, ranks: int, lists: int) -> Non
                 store(as_ints(slopes), b, np.where(inside, ints(load(gains, a) * params.grades + load(gains, b)), 0))
                 weight = gather(at(params.certainty, 0), as_ints(slopes), b) * load(upper, a)
             gap = floats(load(scores, a) - load(scores, b))
-            slope, curvature = logistic_term(np.where(weight > 0.0, gap, -gap))
+            slope, curvature = logistic_pair(weight, gap, load(exps, a), load(exps, b), exps_fit)
             slope, curvature = weighted(weight, slope, floats(0.25) if params.bound_hessian else curvature, inside)
             store(slopes, b, slope)
             store(curvatures, b, curvature)
-        for a in range(0, count, LANES):  # A row's pair below it and its pair above it, in one visit.
-            has_above = (counting(a) >= apart) & (counting(a) < count)
-            grad = load_until(slopes, a + apart, count, 0.0) - np.where(has_above, load(slopes, a), 0.0)
-            hess = load_until(curvatures, a + apart, count, 0.0) + np.where(has_above, load(curvatures, a), 0.0)
-            add_pairs(column(query, SUMS), rows, a, grad, hess)
+        _add_to_rows(query, count, apart)
         apart += lists
+
+
+@jit
+def _add_to_rows(query: Query, count: int, apart: int) -> None:
+    """A row gets its pair below it and its pair above it in one visit."""
+    slopes, curvatures, pairs = column(query, SLOPES), column(query, CURVATURES), column(query, PAIRS)
+    for a in range(0, count, LANES):
+        has_above = (counting(a) >= apart) & (counting(a) < count)
+        grad = load_until(slopes, a + apart, count, 0.0) - np.where(has_above, load(slopes, a), 0.0)
+        hess = load_until(curvatures, a + apart, count, 0.0) + np.where(has_above, load(curvatures, a), 0.0)
+        store_pairs(pairs, a, grad, hess)
+    for a in range(count):
+        add_pair(column(query, SUMS), as_ints(column(query, ROWS))[a], pairs, a)
 
 
 @entry
@@ -170,7 +201,12 @@ class YetiRank(Loss):
         params = YetiRankParams(draws, swaps, permutations, int(neighbors), certainty, grades, self.hessian == "bound")
         column_rows = max(targets.longest, key_floats)
         return Kernel(
-            _queries, params, SCORES + NOISY_COLUMNS, column_rows, targets.varies(swaps.gains), int(self.seed)
+            _queries,
+            params,
+            max(SCORES + NOISY_COLUMNS, CURVATURES + 1),
+            column_rows,
+            targets.varies(swaps.gains),
+            int(self.seed),
         )
 
     def _swaps(self, targets: Targets) -> Swaps:

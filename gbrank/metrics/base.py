@@ -9,6 +9,7 @@ import numpy as np
 from gbrank.core.checks import check_choice, check_positive
 from gbrank.core.gains import GAINS, Gain, gains_of, parse_metric
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.metrics.rankings import PerQuery
 
 Empty = Literal["skip", "zero", "one"]
@@ -80,10 +81,10 @@ class Metric:
         # Among sampled negatives, the best order is that of score - log q.
         log_q = None if targets.sampling_probability is None else np.log(targets.sampling_probability)
 
-        def per_query(scores: np.ndarray, threads: int | None) -> np.ndarray:
+        def per_query(scores: np.ndarray, team: Team) -> np.ndarray:
             scores = scores if log_q is None or self.takes_probabilities else scores - log_q
             values = np.full(len(best), _EMPTY_VALUES[self.empty])
-            return np.divide(np.concatenate([sums(scores, threads), unretrieved]), best, out=values, where=has_value)
+            return np.divide(np.concatenate([sums(scores, team), unretrieved]), best, out=values, where=has_value)
 
         return Scorer(per_query, weights)
 

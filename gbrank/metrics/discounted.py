@@ -97,7 +97,7 @@ class AUC(Metric):
         rank_sums = bind_rankings(_queries, targets, relevance(targets), np.arange(1.0, targets.longest + 1))
         found = relevant_counts(targets)
         worst = found * targets.sizes - found * (found - 1) / 2
-        return lambda scores, threads: worst - rank_sums(scores, threads)
+        return lambda scores, team: worst - rank_sums(scores, team)
 
     def best(self, judged: Targets) -> np.ndarray:
         relevant = relevant_counts(judged)

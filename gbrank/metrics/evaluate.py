@@ -9,6 +9,7 @@ from gbrank.core.checks import as_numbers, naming_rows, require
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.metrics.base import Empty, as_metric
 
 
@@ -66,7 +67,7 @@ def evaluate(
             require((scores >= 0) & (scores <= 1), scores, "scores", f"probabilities for {name}, as from predict_proba")
         with naming_rows(grouping.order if missed is None else None):
             scorer = metric.bind(targets, judged)
-        values = result.per_query[name] = scorer.per_query(grouped_scores, None)
+        values = result.per_query[name] = scorer.per_query(grouped_scores, Team.of())
         result[name], result.weights[name] = scorer.mean(values), scorer.weights
         result.skipped[name] = int(np.isnan(values).sum())
     return result

@@ -24,7 +24,7 @@ class _OverRows(Metric):
         labels = targets.labels
         require((labels >= 0) & (labels <= 1), labels, "labels", f"from 0 to 1 for {self}")
         seen = 1.0 if targets.propensity is None else targets.propensity
-        return lambda chances, threads: targets.per_query(np.add, self.row_values(chances * seen, targets))
+        return lambda chances, team: targets.per_query(np.add, self.row_values(chances * seen, targets))
 
     def best(self, judged: Targets) -> np.ndarray:
         return judged.sizes

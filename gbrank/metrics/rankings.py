@@ -1,6 +1,7 @@
 """The metrics' driver: rank each query exactly, and hand the ranking to a metric's kernel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from gbrank.core.jit import Compiled, driver, jit
 from gbrank.core.lanes import LANES, smallest
 from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, take_ticket
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.core.scratch import column_stride
 from gbrank.core.targets import Targets
-from gbrank.core.threads import column_stride, run_shared, scratch
+from gbrank.core.threads import Team
 
-PerQuery = Callable[[np.ndarray, int | None], np.ndarray]
-"""(finite float64 scores, threads) -> one value for each query."""
+PerQuery = Callable[[np.ndarray, Team], np.ndarray]
+"""(finite float64 scores, team) -> one value for each query."""
 
 _ORDER, _RANKED, _GAINS, _KEPT_SCORES, _KEPT_GAINS, _SPARE = 0, 1, 3, 5, 7, 9
 
@@ -95,11 +97,9 @@ def bind_rankings(entry: Compiled, targets: Targets, gains: np.ndarray, discount
     stride = column_stride(targets.longest)
     shared = gains, discounts, int(np.count_nonzero(discounts)), targets.offsets, targets.chunks, stride
 
-    def per_query(scores: np.ndarray, threads: int | None) -> np.ndarray:
+    def per_query(scores: np.ndarray, team: Team) -> np.ndarray:
         lists = Lists(scores, np.empty(len(targets.sizes)), *shared)
-        run_shared(
-            lambda counter: entry(lists, counter, scratch((_SPARE + RANKING_COLUMNS) * stride)), len(scores), threads
-        )
+        team.run(partial(entry, lists), len(scores), (_SPARE + RANKING_COLUMNS) * stride)
         return lists.values
 
     return per_query

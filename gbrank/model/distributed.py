@@ -10,8 +10,9 @@ from gbrank.data.readers import Columns
 from gbrank.hosts.base import get_host
 from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
+from gbrank.model.preparation import extended
 from gbrank.model.recipe import Recipe
-from gbrank.model.training import extended, warn_if_constant
+from gbrank.model.training import warn_if_constant
 
 
 def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) -> Model:

@@ -5,8 +5,10 @@ from typing import Any
 
 from gbrank.clicks.calibration import CalibrationMethod
 from gbrank.core.checks import check_choice, check_count, check_positive
+from gbrank.core.threads import usable_threads
 from gbrank.data.query_features import QueryFeatures
-from gbrank.hosts.base import get_host
+from gbrank.data.ranking_data import RankingData
+from gbrank.hosts.base import Job, get_host
 from gbrank.losses import Loss, YetiRank
 from gbrank.metrics import Metric, as_metric
 from gbrank.model.evidence import Evidence
@@ -71,6 +73,11 @@ class Recipe:
     def mixes_trees(self, params: dict[str, Any]) -> bool:
         """Whether `extra_trees` is on in these host parameters because the preset, not the caller, chose it."""
         return bool(params.get("extra_trees")) and "extra_trees" not in get_host(self.host).check_params(self.params)
+
+    def job(self, data: RankingData) -> Job:
+        """A run of `max_trees` trees on all of `data`."""
+        params, threads = self.host_params(Evidence.of(data)), usable_threads(self.threads)
+        return Job(data, self.objective, params, self.max_trees, threads, self.seed, mix_trees=self.mixes_trees(params))
 
     def stopping_metric(self) -> Metric:
         return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")

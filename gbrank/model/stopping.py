@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.metrics import Metric
 from gbrank.metrics.significance import paired_difference
 
@@ -24,19 +25,19 @@ class Stopper:
     `min_trees` wins only if it is significantly higher than the best later one.
     """
 
-    def __init__(self, metric: Metric, targets: Targets, min_trees: int, patience: int, threads: int) -> None:
+    def __init__(self, metric: Metric, targets: Targets, min_trees: int, patience: int) -> None:
         self.curve: list[float] = []
         self.seconds: list[float] = []
         self._metric, self._scorer = metric, metric.bind(targets)
-        self._min_trees, self._patience, self._threads = min_trees, patience, threads
+        self._min_trees, self._patience = min_trees, patience
         self._best = self._late_best = _Best(0, -np.inf, np.empty(0))
         self._began = time.perf_counter()
 
-    def __call__(self, scores: np.ndarray) -> bool:
+    def __call__(self, scores: np.ndarray, team: Team) -> bool:
         scores = np.require(scores, np.float64, ["C", "W"])
         if not np.isfinite(scores).all():
             raise ValueError(f"Scores stopped being finite at tree {len(self.curve) + 1}. Lower the learning rate.")
-        values = self._scorer.per_query(expit(scores) if self._metric.takes_probabilities else scores, self._threads)
+        values = self._scorer.per_query(expit(scores) if self._metric.takes_probabilities else scores, team)
         self.curve.append(self._scorer.mean(values))
         self.seconds.append(time.perf_counter() - self._began)
         sign, trees = 1 if self._metric.maximize else -1, len(self.curve)

@@ -8,7 +8,7 @@ from gbrank.core.lane_sort import BLOCK, network, sort_group
 from gbrank.core.lanes import LANES
 from gbrank.core.memory import at
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.core.threads import column_stride
+from gbrank.core.scratch import column_stride
 
 
 @njit
@@ -50,12 +50,12 @@ def test_ranking_of_any_finite_floats(scores):
     assert_ranks_as_numpy(np.array(scores))
 
 
-@pytest.mark.parametrize("group", [1, 2, 3, 6, 8, 13])
-def test_every_lane_is_sorted_and_merged(group):
+@pytest.mark.parametrize("group", [1, 2, 3, 4, 5, 6, 7, 8, 13])
+def test_every_lane_is_sorted_and_keeps_its_best(group):
     for blocks in range(1, 2 * group + 1):
         keys = np.random.default_rng(blocks).integers(-(2**31), 2**31, (blocks * BLOCK, LANES), np.int32)
         expected = np.sort(keys, axis=0)[::-1]
         _sort(keys.ravel(), 0, min(blocks, group), network(group))
         if blocks > group:
             _sort(keys.ravel(), group, blocks, network(group))
-        np.testing.assert_array_equal(keys, expected)
+        np.testing.assert_array_equal(keys[: group * BLOCK], expected[: group * BLOCK])

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import lightgbm as lgb
@@ -8,6 +9,7 @@ import pytest
 import xgboost as xgb
 
 import gbrank
+from gbrank.core.threads import Team, usable_threads
 from gbrank.hosts import callbacks
 from gbrank.metrics import METRICS
 from tests import support
@@ -22,15 +24,23 @@ def test_one_and_two_threads_give_one_model(host):
     np.testing.assert_allclose(one, two, atol=1e-9)
 
 
-def test_the_objective_uses_the_hosts_thread_count(host, monkeypatch):
-    asked, X_y_qid_group = [], toy()
-    monkeypatch.setattr(
-        "gbrank.losses.queries.run_shared",
-        lambda task, rows, threads: [asked.append(threads) or task(np.zeros(1, int))],
-    )
-    X, y, _, group = X_y_qid_group
-    boost(host, "bpr", dataset(host, X, y, group), 2, n_jobs=1)
-    assert asked == [1, 1]
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_objective_runs_on_the_hosts_threads(host, threads, monkeypatch):
+    teams, run, (X, y, _, group) = [], Team.run, toy()
+    monkeypatch.setattr(Team, "run", lambda team, *job: teams.append(team) or run(team, *job))
+    boost(host, "bpr", dataset(host, X, y, group), 2, n_jobs=threads)
+    assert [team.size for team in teams] == [usable_threads(threads)] * 2
+    assert sys.platform != "linux" or all(team.openmp for team in teams)
+
+
+def test_an_error_on_one_of_the_hosts_threads_reaches_the_caller(host):
+    def short_at_the_end(scores, labels):
+        return (scores[1:] if labels[0] == 9 else scores), scores * 0 + 1
+
+    X, y, _, group = toy(1200, 50)
+    y[-50] = 9
+    with pytest.raises(ValueError, match="for each row of the query"):
+        boost(host, gbrank.QueryLoss(short_at_the_end), dataset(host, X, y, group), 2, n_jobs=2)
 
 
 def test_one_objective_serves_other_datasets_and_changed_labels(host):

@@ -109,6 +109,29 @@ def test_row_order_does_not_bias_long_tied_queries(n, discount):
     assert -grad[: n // 2].sum() == pytest.approx(credit / 4, rel=0.15)
 
 
+@pytest.mark.parametrize("n", [5, 16, 120])
+def test_permutations_that_share_noise_average_it_out_as_independent_ones_do(n):
+    copies, labels = 4000, np.arange(n) * 3 // n
+
+    def variances(permutations):
+        grad, _ = YetiRank(permutations).grad_hess(np.zeros(n * copies), np.tile(labels, copies), [n] * copies)
+        grad = grad.reshape(copies, n)
+        return np.array([grad.var(axis=0).sum(), grad[:, : n // 2].sum(axis=1).var()])
+
+    assert (variances(10) < 1.5 * variances(1) / 10).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"truncation": 3}, TEXTBOOK, {"metric": "ndcg@5"}])
+@pytest.mark.parametrize("spread", [0, 1, 300])
+def test_short_queries_get_the_same_gradients_together_as_alone(options, spread):
+    sizes = np.random.default_rng(0).integers(1, 40, 150)
+    scores, labels, group = random_queries(sizes, spread=spread)
+    scores[::3] = scores[::3].round()
+    loss, parts = LambdaRank(**options), zip(*(np.split(a, sizes.cumsum()[:-1]) for a in (scores, labels)), strict=True)
+    alone = np.hstack([loss.grad_hess(s, y, [len(s)]) for s, y in parts])
+    np.testing.assert_allclose(loss.grad_hess(scores, labels, group), alone, rtol=1e-4, atol=1e-6)
+
+
 def test_ten_permutations_credit_at_most_990_of_4950_pairs():
     """With c = 1, a row's bound Hessian is a quarter of its credits: 99 pairs for each permutation in all."""
     labels, options = np.arange(100), {"decay": 1, "confusion": np.eye(100), "hessian": "bound"}

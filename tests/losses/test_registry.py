@@ -8,6 +8,7 @@ import pytest
 
 import gbrank
 from gbrank.core.targets import Targets
+from gbrank.core.threads import Team
 from gbrank.losses import LOSSES, as_loss
 from tests import reference, support
 
@@ -79,7 +80,7 @@ def test_it_is_frozen_and_pickles(loss):
 def test_threads_do_not_change_the_result(loss):
     scores, labels, group = queries(np.random.default_rng(0).integers(1, 300, 400))
     gradients = loss.bind(Targets.checked(labels, group))
-    np.testing.assert_array_equal(gradients(scores, 5, 1), gradients(scores, 5, 2))
+    np.testing.assert_array_equal(gradients(scores, 5, Team(1)), gradients(scores, 5, Team(2)))
 
 
 def test_strided_and_read_only_inputs(loss):

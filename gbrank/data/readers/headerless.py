@@ -5,10 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from gbrank.core.checks import suggestion
+from gbrank.core.targets import query_of_rows
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.columns import Columns, Table, from_table
 from gbrank.data.readers.delimited import SEPARATORS, read_delimited
@@ -87,6 +87,6 @@ def read_lightgbm(path: Path, lines: list[str], columns: Columns) -> RankingData
     frame, rows = table.frame, table.frame.height
     frame.columns = ["label", *(f"f{index}" for index in range(1, frame.width))]
     sizes = lightgbm_groups(path, rows).sizes
-    frame = frame.with_columns(qid=pl.Series(np.repeat(np.arange(len(sizes)), sizes)).cast(pl.String))
+    frame = frame.with_columns(qid=pl.Series(query_of_rows(sizes)).cast(pl.String))
     data = from_table(dataclasses.replace(table, frame=frame), columns)
     return data.with_columns(**lightgbm_weights(path, rows))

@@ -9,6 +9,8 @@ import catboost
 import numpy as np
 
 from gbrank.core.checks import check_choice
+from gbrank.core.targets import query_of_rows
+from gbrank.core.threads import Team
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
 from gbrank.hosts.base import Job, Trained, dense
@@ -38,19 +40,18 @@ def train(job: Job) -> Trained:
     settings = {"loss_function": job.objective, "iterations": job.trees, "random_seed": job.seed}
     settings |= {"thread_count": job.threads, "logging_level": "Silent", "allow_writing_files": False}
     settings |= {"eval_metric": "NDCG:top=10;type=Exp", "use_best_model": False}
-    began = time.perf_counter()
     valid = None if job.valid is None else _pool(job.valid)
     booster = catboost.CatBoost(settings | job.params)
     try:
         booster.fit(_pool(job.train), eval_set=valid, early_stopping_rounds=job.patience if valid else None)
     except catboost.CatBoostError as error:
         raise ValueError(f"CatBoost refused to train: {error}") from error
-    seconds = time.perf_counter() - began
+    grown = time.perf_counter()
     # CatBoost shows no scores as it trains. Its own NDCG ends the run, and the shared evaluator then picks the length.
     if job.watch is not None:
         for scores in booster.staged_predict(valid, thread_count=job.threads):
-            job.watch(scores)
-    return Trained(booster, seconds=seconds)
+            job.watch(scores, Team.of(job.threads))
+    return Trained(booster, watching_seconds=time.perf_counter() - grown)
 
 
 def _features(matrix: Matrix, categorical: list[int]) -> Any:
@@ -62,7 +63,7 @@ def _features(matrix: Matrix, categorical: list[int]) -> Any:
 
 
 def _pool(data: RankingData) -> catboost.Pool:
-    categorical, queries = data.schema.categorical, np.repeat(np.arange(len(data.group)), data.group)
+    categorical, queries = data.schema.categorical, query_of_rows(data.group)
     weights = {"weight": data.columns.get("weight"), "group_weight": data.columns.get("query_weight")}
     return catboost.Pool(_features(data.features, categorical), data.labels, categorical, group_id=queries, **weights)
 

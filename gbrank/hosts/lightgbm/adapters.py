@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import as_numbers
-from gbrank.core.targets import offsets_of
+from gbrank.core.targets import offsets_of, query_of_rows
+from gbrank.core.threads import Team
 from gbrank.data.folds import row_folds
 from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, attached, caller_variable
 from gbrank.losses import Loss
@@ -34,9 +35,10 @@ def _side_data(dataset: Any) -> Fields:
     return side
 
 
-def _threads(booster: Any) -> int | None:
-    settings = {} if booster is None else booster.params
-    return next((int(settings[name]) for name in _THREAD_SETTINGS if settings.get(name) is not None), None)
+def lightgbm_team(params: dict[str, Any]) -> Team:
+    from lightgbm.basic import _LIB
+
+    return Team.of(next((int(params[name]) for name in _THREAD_SETTINGS if params.get(name) is not None), None), _LIB)
 
 
 def refuse_query_bagging(params: dict[str, Any]) -> None:
@@ -50,7 +52,7 @@ def refuse_query_bagging(params: dict[str, Any]) -> None:
 def _refuse_split_queries(fold: Any) -> None:
     if fold.used_indices is not None and caller_variable("lightgbm.engine", "cv", "train_set") is not None:
         sizes = np.asarray(fold.reference.get_group())
-        kept = np.bincount(np.repeat(np.arange(len(sizes)), sizes)[fold.used_indices], minlength=len(sizes))
+        kept = np.bincount(query_of_rows(sizes)[fold.used_indices], minlength=len(sizes))
         if ((kept > 0) & (kept < sizes)).any():
             raise ValueError("lgb.cv has split queries between folds. Pass folds=gbrank.lightgbm_folds(train_set).")
 
@@ -64,7 +66,7 @@ class LightGBMObjective(Objective):
     def calling_booster(self) -> Any:
         return caller_variable("lightgbm.basic", "update", "self")
 
-    def begin(self, booster: Any, dataset: Any) -> int | None:
+    def begin(self, booster: Any, dataset: Any) -> Team:
         refuse_query_bagging(booster.params)
         _refuse_split_queries(dataset)
         whole = dataset if dataset.used_indices is None else dataset.reference
@@ -72,13 +74,14 @@ class LightGBMObjective(Objective):
             warnings.warn(
                 "The Dataset's positions are not used. Call gbrank.attach(dataset, position=...).", stacklevel=2
             )
-        return _threads(booster)
+        return lightgbm_team(booster.params)
 
 
 class LightGBMMetric(MetricCallback):
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
-        threads = _threads(caller_variable("lightgbm.basic", "__inner_eval", "self"))
-        return str(self.metric), self.value(scores, dataset, _fields(dataset), threads), self.maximize
+        booster = caller_variable("lightgbm.basic", "__inner_eval", "self")
+        team = Team.of() if booster is None else lightgbm_team(booster.params)
+        return str(self.metric), self.value(scores, dataset, _fields(dataset), team), self.maximize
 
 
 class _Arrays:

@@ -13,7 +13,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained
 from gbrank.hosts.callbacks import attach
-from gbrank.hosts.lightgbm.adapters import lightgbm_objective
+from gbrank.hosts.lightgbm.adapters import lightgbm_objective, lightgbm_team
 from gbrank.hosts.lightgbm.params import SEARCH_SPACE, check_params, preset
 from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.hosts.lightgbm.thresholds import with_float32_thresholds
@@ -42,7 +42,7 @@ def train(job: Job) -> Trained:
         train_set.set_position(job.train.columns["position"])
 
     def watch(scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
-        return "stop", float(job.watch is not None and job.watch(scores)), True
+        return "stop", float(job.watch is not None and job.watch(scores, lightgbm_team(params))), True
 
     def after_tree(state: Any) -> None:
         if job.mix_trees:

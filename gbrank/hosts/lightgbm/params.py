@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import check_choice
+from gbrank.core.threads import Team
 from gbrank.hosts.lightgbm.adapters import LightGBMObjective, refuse_query_bagging
 from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
@@ -36,7 +37,7 @@ def lightgbm_params(
 class _MixingObjective(LightGBMObjective):
     """Parameters cannot hold a callback, so the objective is what mixes exact trees in."""
 
-    def begin(self, booster: Any, dataset: Any) -> int | None:
+    def begin(self, booster: Any, dataset: Any) -> Team:
         booster._gbrank_mixes = getattr(booster, "_gbrank_mixes", booster.params.get("extra_trees") is True)
         return super().begin(booster, dataset)
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers
 from gbrank.core.targets import offsets_of
+from gbrank.core.threads import Team
 from gbrank.data.folds import row_folds
 from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, attach, attached, caller_variable
 from gbrank.losses import Loss
 from gbrank.metrics import as_metric
 
-_booster_threads: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_teams: weakref.WeakKeyDictionary[Any, Team] = weakref.WeakKeyDictionary()
 
 
 def _fields(matrix: Any) -> Fields:
@@ -24,12 +25,14 @@ def _fields(matrix: Any) -> Fields:
     return own | attached(matrix)
 
 
-def _threads(booster: Any) -> int | None:
+def xgboost_team(booster: Any) -> Team:
     if booster is None:
-        return None
-    if booster not in _booster_threads:
-        _booster_threads[booster] = int(json.loads(booster.save_config())["learner"]["generic_param"]["nthread"])
-    return _booster_threads[booster]
+        return Team.of()
+    if booster not in _teams:
+        from xgboost.core import _LIB
+
+        _teams[booster] = Team.of(int(json.loads(booster.save_config())["learner"]["generic_param"]["nthread"]), _LIB)
+    return _teams[booster]
 
 
 def _refuse_lossy_folds(fold: Any) -> None:
@@ -47,18 +50,18 @@ class XGBoostObjective(Objective):
     def calling_booster(self) -> Any:
         return caller_variable("xgboost.core", "update", "self")
 
-    def begin(self, booster: Any, dataset: Any) -> int | None:
+    def begin(self, booster: Any, dataset: Any) -> Team:
         _refuse_lossy_folds(dataset)
         # The default is RMSE, which means nothing here, and which aborts the process if queries have weights.
         booster.set_param("disable_default_eval_metric", 1)
-        return _threads(booster)
+        return xgboost_team(booster)
 
 
 class XGBoostMetric(MetricCallback):
     def __call__(self, scores: np.ndarray, matrix: Any) -> tuple[str, float]:
         self._direct_early_stopping()
-        threads = _threads(caller_variable("xgboost.core", "eval_set", "self"))
-        return str(self.metric), self.value(scores, matrix, _fields(matrix), threads)
+        team = xgboost_team(caller_variable("xgboost.core", "eval_set", "self"))
+        return str(self.metric), self.value(scores, matrix, _fields(matrix), team)
 
     def _direct_early_stopping(self) -> None:
         """XGBoost guesses the direction from a metric's name, and minimises those that it does not know."""

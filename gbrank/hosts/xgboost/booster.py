@@ -16,7 +16,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained, dense
 from gbrank.hosts.callbacks import attach, attached
-from gbrank.hosts.xgboost.adapters import xgboost_objective
+from gbrank.hosts.xgboost.adapters import xgboost_objective, xgboost_team
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, check_params, preset
 from gbrank.hosts.xgboost.trees import trees
 
@@ -54,7 +54,7 @@ def _train(job: Job) -> Trained:
     booster = xgb.Booster(params, matrices)
     for tree in range(job.trees):
         booster.update(matrices[0], tree, objective)
-        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True)):
+        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True), xgboost_team(booster)):
             break
     return Trained(booster.copy(), objective)
 
