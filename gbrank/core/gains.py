@@ -27,7 +27,15 @@ def gains_of(labels: np.ndarray, gain: Gain) -> np.ndarray:
     if gain == "linear":
         return labels.astype(np.float64)
     require(labels <= _LARGEST_EXPONENT, labels, "labels", f"at most {_LARGEST_EXPONENT} unless gain='linear'")
-    return np.exp2(labels, dtype=np.float64) - 1
+    gains = np.exp2(labels, dtype=np.float64)
+    gains -= 1
+    return gains
+
+
+def relevance_of(labels: np.ndarray) -> np.ndarray:
+    """1 where the label is above 0, in float64."""
+    require(labels >= 0, labels, "labels", "0 or more")
+    return (labels > 0).astype(np.float64)
 
 
 def stop_chances(labels: np.ndarray, gain: Gain, max_label: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From query ids of any type, in any row order, to rows that lie query after query."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,7 @@ class Grouping:
         if len(firsts) == len(starts):
             return cls(qid[starts], run_sizes, None)
         codes = np.repeat(run_codes, run_sizes)
-        return cls(qid[starts[firsts]], np.bincount(codes), np.argsort(codes, kind="stable"))
+        return cls(qid[starts[firsts]], np.bincount(codes), _stable_order(codes))
 
     @classmethod
     def given(cls, qid: Any, group: Any, rows: int) -> "Grouping":
@@ -88,11 +89,18 @@ def is_present(values: Any) -> np.ndarray:
         return np.array([value is not None and str(value == value) == "True" for value in values])
 
 
+def _stable_order(codes: np.ndarray) -> np.ndarray:
+    """NumPy sorts numbers ten times as fast as it argsorts them stably, so each row rides in the low bits."""
+    bits = len(codes).bit_length()
+    return np.sort(codes << bits | np.arange(len(codes))) & ((1 << bits) - 1)
+
+
 def _number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Codes by first appearance, and where each code first appears."""
-    if ids.dtype == object:
-        seen: dict[Any, int] = {}
-        ids = np.fromiter((seen.setdefault(id_, len(seen)) for id_ in ids), np.int64, len(ids))
-    _, firsts, codes = np.unique(ids, return_index=True, return_inverse=True)
+    if ids.dtype == object:  # Each id becomes the place of its first appearance.
+        ids = np.fromiter(map(dict[Any, int]().setdefault, ids, itertools.count()), np.int64, len(ids))
+    distinct, codes = np.unique(ids, return_inverse=True)
+    firsts = np.full(len(distinct), len(ids))
+    np.minimum.at(firsts, codes, np.arange(len(ids)))
     by_appearance = np.argsort(firsts)
     return np.argsort(by_appearance)[codes], firsts[by_appearance]

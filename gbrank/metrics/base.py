@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from gbrank.core.checks import check_choice, check_positive
-from gbrank.core.gains import GAINS, Gain, gains_of, parse_metric
+from gbrank.core.gains import GAINS, Gain, parse_metric, relevance_of
 from gbrank.core.targets import Targets
 from gbrank.core.threads import Team
 from gbrank.metrics.rankings import PerQuery
@@ -96,13 +96,8 @@ def query_weights(targets: Targets) -> np.ndarray:
     return weights
 
 
-def relevance(targets: Targets) -> np.ndarray:
-    """1 where the label is above 0."""
-    return np.sign(gains_of(targets.labels, "linear"))
-
-
 def relevant_counts(targets: Targets) -> np.ndarray:
-    return targets.per_query(np.add, relevance(targets))
+    return targets.per_query(np.add, relevance_of(targets.labels))
 
 
 def register(name: str) -> Callable[[MetricClass], MetricClass]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbrank.core.gains import discounts_of, stop_chances
+from gbrank.core.gains import discounts_of, relevance_of, stop_chances
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
-from gbrank.metrics.base import Metric, register, relevance
+from gbrank.metrics.base import Metric, register
 from gbrank.metrics.rankings import Lists, PerQuery, Ranking, bind_rankings, over_rankings, tie_at
 
 _LOG_NEGLIGIBLE = -32.0
@@ -54,7 +54,7 @@ class MRR(Metric):
     """1 / the rank of the first row whose label is above 0."""
 
     def chances(self, targets: Targets) -> np.ndarray:
-        return relevance(targets)
+        return relevance_of(targets.labels)
 
     def sums(self, targets: Targets) -> PerQuery:
         discounts = discounts_of(targets.longest, self.cutoff, logarithmic=False)

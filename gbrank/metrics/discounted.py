@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from gbrank.core.best_order import ideal_dcg
-from gbrank.core.gains import discounts_of, gains_of
+from gbrank.core.gains import discounts_of, gains_of, relevance_of
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
-from gbrank.metrics.base import Metric, register, relevance, relevant_counts
+from gbrank.metrics.base import Metric, register, relevant_counts
 from gbrank.metrics.rankings import Lists, PerQuery, Ranking, bind_rankings, over_rankings, tie_at
 
 
@@ -79,11 +79,11 @@ class Recall(_Share):
         return _hits(targets, self.cutoff, 1.0)
 
     def best(self, judged: Targets) -> np.ndarray:
-        return judged.per_query(np.add, judged.debiased(relevance(judged)))
+        return judged.per_query(np.add, judged.debiased(relevance_of(judged.labels)))
 
 
 def _hits(targets: Targets, cutoff: int | None, worth: np.ndarray | float) -> PerQuery:
-    gains = targets.debiased(relevance(targets)) * worth
+    gains = targets.debiased(relevance_of(targets.labels)) * worth
     return bind_rankings(_queries, targets, gains, np.sign(discounts_of(targets.longest, cutoff)))
 
 
@@ -94,7 +94,7 @@ class AUC(Metric):
     takes_cutoff = False
 
     def sums(self, targets: Targets) -> PerQuery:
-        rank_sums = bind_rankings(_queries, targets, relevance(targets), np.arange(1.0, targets.longest + 1))
+        rank_sums = bind_rankings(_queries, targets, relevance_of(targets.labels), np.arange(1.0, targets.longest + 1))
         found = relevant_counts(targets)
         worst = found * targets.sizes - found * (found - 1) / 2
         return lambda scores, team: worst - rank_sums(scores, team)

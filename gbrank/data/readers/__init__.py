@@ -10,11 +10,12 @@ from typing import Any
 import polars as pl
 
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.columns import Columns, Table, from_table
+from gbrank.data.readers.columns import Columns, Layout
 from gbrank.data.readers.delimited import find_header, read_delimited
 from gbrank.data.readers.files import beside, first_lines
 from gbrank.data.readers.headerless import find_description, read_catboost, read_lightgbm
 from gbrank.data.readers.letor import looks_like_letor, read_letor
+from gbrank.data.readers.table import Table, from_table
 from gbrank.data.schema import Encoded, Schema
 
 __all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_like"]
@@ -80,7 +81,11 @@ def _read(path: Path, columns: Columns, optional: Collection[str]) -> RankingDat
         return from_table(Table(pl.read_parquet(path, glob=False)), columns, optional)
     lines = first_lines(path)
     if columns.column_description is None and (header := find_header(lines, columns)):
-        return from_table(read_delimited(path, *header), columns, optional)
+
+        def plain_numbers(names: list[str]) -> set[str]:
+            return set() if columns.decimal == "," else Layout.of(names, columns, optional).only_numeric()
+
+        return from_table(read_delimited(path, *header, numeric=plain_numbers), columns, optional)
     if looks_like_letor(lines):
         return read_letor(path, columns)
     if beside(path, ".query"):

@@ -11,7 +11,7 @@ _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def strip_cells(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(pl.all().str.strip_chars().replace("", None))
+    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
 
 
 def parse_numbers(cells: pl.DataFrame, place: Place, separator: str, decimal: str | None) -> pl.DataFrame:

@@ -5,17 +5,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
-import polars as pl
+from typing import Any, Literal, NamedTuple
 
 from gbrank.core.checks import check_choice, suggestion
-from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import RULES
-from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
-from gbrank.data.schema import Schema
 
 # Spelled as `plain` leaves them. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
@@ -69,18 +61,6 @@ class Columns:
         return {role: name for role in (*ID_ROLES, *NUMERIC_ROLES) if (name := getattr(self, role)) is not None}
 
 
-@dataclass(frozen=True)
-class Table:
-    """A Parquet file's columns, or a text file's cells as text with each row's line number."""
-
-    frame: pl.DataFrame
-    lines: np.ndarray | None = None
-    separator: str = ""
-
-    def place(self, row: int) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
-
-
 def plain(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).lower()
 
@@ -106,7 +86,32 @@ class Names:
         return [name for name in self.all if name not in left_out and not _PANDAS_INDEX.fullmatch(name)]
 
 
-def find_roles(names: Names, columns: Columns, optional: Collection[str] = ()) -> dict[str, str]:
+class Layout(NamedTuple):
+    """`Columns`, resolved against one table's names."""
+
+    roles: dict[str, str]
+    features: list[str]
+    categorical: list[str]
+
+    @classmethod
+    def of(cls, header: Sequence[str], columns: Columns, optional: Collection[str] = ()) -> "Layout":
+        names = Names(header)
+        roles = _find_roles(names, columns, optional)
+        features = _feature_names(names, columns, roles)
+        return cls(roles, features, [names.find(name, "categorical") for name in columns.categorical])
+
+    def numeric(self, with_features: bool) -> list[str]:
+        """The columns that must hold numbers. A typed table's text features are categories instead."""
+        names = [name for role, name in self.roles.items() if role in NUMERIC_ROLES]
+        features = [name for name in self.features if name not in self.categorical] if with_features else []
+        return list(dict.fromkeys(names + features))
+
+    def only_numeric(self) -> set[str]:
+        """Those whose spelling does not matter, as that of an id or a category does."""
+        return set(self.numeric(True)) - {self.roles.get(role) for role in ID_ROLES} - set(self.categorical)
+
+
+def _find_roles(names: Names, columns: Columns, optional: Collection[str]) -> dict[str, str]:
     present = set(map(plain, names.all))
     given = {role: name for role, name in columns.roles().items() if role not in optional or plain(name) in present}
     roles = {role: names.find(name, role) for role, name in given.items()}
@@ -124,7 +129,7 @@ def find_roles(names: Names, columns: Columns, optional: Collection[str] = ()) -
     return roles
 
 
-def feature_names(names: Names, columns: Columns, roles: dict[str, str]) -> list[str]:
+def _feature_names(names: Names, columns: Columns, roles: dict[str, str]) -> list[str]:
     # A price can be both a feature and the value to rank by, and an id both a feature and an id.
     features = names.features(columns, [name for role, name in roles.items() if role != "value"])
     if roles.get("label") in features:
@@ -135,48 +140,3 @@ def feature_names(names: Names, columns: Columns, roles: dict[str, str]) -> list
             "Give each a role (such as position=), list it in drop=, or list every feature in features=."
         )
     return features
-
-
-def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -> RankingData:
-    if table.frame.height == 0:
-        raise ValueError("the file holds no rows.")
-    names = Names(table.frame.columns)
-    roles = find_roles(names, columns, optional)
-    features = feature_names(names, columns, roles)
-    categorical = [names.find(name, "categorical") for name in columns.categorical]
-    if (
-        "label" in optional
-        and "label" in roles
-        and table.frame[roles["label"]].cast(pl.Float64, strict=False).has_nulls()
-    ):
-        del roles["label"]
-    numeric = [name for role, name in roles.items() if role in NUMERIC_ROLES]
-    frame = table.frame[list(dict.fromkeys([*roles.values(), *features]))]
-    if table.lines is not None:
-        numeric += [name for name in features if name not in categorical]
-        frame = strip_cells(frame)
-    texts = [name for name in dict.fromkeys(numeric) if frame.schema[name] == pl.String]
-    parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
-    values = {role: _role(role, (frame if role in ID_ROLES else parsed)[name], table) for role, name in roles.items()}
-    schema = Schema.infer(parsed.select(features), categorical) if columns.features != [] else Schema([])
-    labels = values.pop("label", np.full(frame.height, np.nan))
-    return RankingData.from_rows(schema.encode(parsed), labels, Grouping.of(values.pop("qid")), schema, values)
-
-
-def _role(role: str, series: pl.Series, table: Table) -> np.ndarray:
-    if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
-        return series.cast(pl.String).to_numpy()
-    if role in ID_ROLES:
-        values = (parse_ids(series, table.place) if table.lines is not None else series).to_numpy()
-        good, rule = series.is_not_null().to_numpy(), "present"
-    elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
-        values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
-        rule, holds = RULES.get(role, ("a finite number", np.isfinite))
-        good = np.isfinite(values) & holds(values)
-    else:
-        raise ValueError(f"the {role} column {series.name!r} holds {series.dtype}, not numbers.")
-    if not good.all():
-        row = int(np.argmin(good))
-        held = "nothing" if series[row] is None else series[row]
-        raise ValueError(f"the {role} must be {rule}, but {table.place(row)} holds {held} in column {series.name!r}.")
-    return values

@@ -1,15 +1,22 @@
-"""CSV and TSV files, as tables of text."""
+"""CSV and TSV files."""
 
+import codecs
 import csv
 import io
+import operator
+import re
 from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from gbrank.data.readers.columns import USUAL_NAMES, Columns, Table, plain
-from gbrank.data.readers.files import open_bytes
+from gbrank.data.readers.columns import USUAL_NAMES, Columns, plain
+from gbrank.data.readers.files import is_compressed, open_bytes
+from gbrank.data.readers.table import Table
 
 SEPARATORS = ",\t;|"
 _TITLE_LINES = 100
@@ -29,41 +36,82 @@ def find_header(lines: list[str], columns: Columns) -> tuple[str, int] | None:
     return best
 
 
-def read_delimited(path: Path, separator: str, first_line: int, has_header: bool = True) -> Table:
-    with open_bytes(path) as file:
-        content = file.read().removeprefix(b"\xef\xbb\xbf")
-    if content.count(b"\r") != content.count(b"\r\n") or b"\r\r" in content[:65536]:
-        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    content = content.split(b"\n", first_line)[-1]
-    quote = '"' if has_header else None  # CatBoost's and LightGBM's files are never quoted.
+def read_delimited(
+    path: Path,
+    separator: str,
+    first_line: int,
+    has_header: bool = True,
+    numeric: Callable[[list[str]], Collection[str]] = lambda names: (),
+) -> Table:
+    """The columns that `numeric` picks from the header come as floats if all their cells are plain. Others are text."""
+    source, quote = _source(path), '"' if has_header else None  # CatBoost's and LightGBM's files are never quoted.
+    read = partial(
+        pl.read_csv,
+        source,
+        separator=separator,
+        skip_lines=first_line,
+        quote_char=quote,
+        glob=False,
+        infer_schema=False,
+    )
     try:
-        cells = pl.read_csv(content, separator=separator, has_header=False, infer_schema=False, quote_char=quote)
+        first = read(has_header=False, n_rows=1)
+        names = _names(first.row(0)) if has_header else first.columns
+        # Beside semicolons, even 1.234 may be a whole number.
+        floats = numeric([name for name in names if name]) if separator != ";" else ()
+        cells = _cells(partial(read, has_header=has_header), [name in floats for name in names])
     except pl.exceptions.PolarsError:
-        _check_widths(content, separator, first_line, has_header)
+        _check_widths(_content(source, first_line), separator, first_line, has_header)
         raise
-    if cells[:, -1].has_nulls() and content.count(separator.encode()) != cells.height * (cells.width - 1):
-        _check_widths(content, separator, first_line, has_header)  # polars pads a short row, as in a truncated file.
-    lines = np.arange(cells.height) + first_line + 1
-    if has_header:
-        cells, lines = _named(cells), lines[1:]
-    filled = cells[:, 0].str.strip_chars().str.len_bytes().fill_null(0) > 0
-    if not filled.all():
-        filled = cells.select(
-            pl.any_horizontal(pl.all().str.strip_chars().str.len_bytes().fill_null(0) > 0)
-        ).to_series()
+    if cells[:, -1].has_nulls():  # polars pads a short row, as in a truncated file.
+        content = _content(source, first_line)
+        if content.count(separator.encode()) != (cells.height + has_header) * (cells.width - 1):
+            _check_widths(content, separator, first_line, has_header)
+    cells, lines = _named(cells, names), np.arange(cells.height) + first_line + 1 + has_header
+    if not _filled(cells[:, 0]).all():
+        filled = reduce(operator.or_, map(_filled, cells))
         cells, lines = cells.filter(filled), lines[filled.to_numpy()]
     return Table(cells, lines, separator)
 
 
-def _named(cells: pl.DataFrame) -> pl.DataFrame:
-    """Leaves out a first column with no name, which is pandas' index, and a spreadsheet's empty margins."""
-    names, body = [(name or "").strip().removeprefix("# ") for name in cells.row(0)], cells[1:]
+def _source(path: Path) -> Path | bytes:
+    """polars maps a plain file, which is faster than a copy. It takes only LF and CRLF for line ends."""
+    with open_bytes(path) as file:
+        head = file.read(1 << 20)
+        if re.search(rb"\r[^\n]", head):
+            return re.sub(rb"\r\r?\n|\r", b"\n", head + file.read())
+        return head + file.read() if is_compressed(path) else path
+
+
+def _content(source: Path | bytes, first_line: int) -> bytes:
+    content = source if isinstance(source, bytes) else source.read_bytes()
+    return content.removeprefix(codecs.BOM_UTF8).split(b"\n", first_line)[-1]
+
+
+def _cells(read: Callable[..., pl.DataFrame], as_float: list[bool]) -> pl.DataFrame:
+    if any(as_float):
+        with suppress(pl.exceptions.ComputeError):
+            return read(schema_overrides=[pl.Float64 if is_float else pl.String for is_float in as_float])
+    return read()
+
+
+def _filled(column: pl.Series) -> pl.Series:
+    return column.str.strip_chars().fill_null("") != "" if column.dtype == pl.String else column.is_not_null()
+
+
+def _names(header: tuple[str | None, ...]) -> list[str]:
+    names = [(name or "").strip().removeprefix("# ") for name in header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ValueError(f"two columns are named {repeated[0]!r}.")
+    return names
+
+
+def _named(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Leaves out a first column with no name, which is pandas' index, and a spreadsheet's empty margins."""
     for index, name in enumerate(names):
-        if not name and index > 0 and body[:, index].str.strip_chars().str.len_bytes().sum():
+        if not name and index > 0 and _filled(cells[:, index]).any():
             raise ValueError(f"column {index + 1} holds values but has no name in the header.")
-    return pl.DataFrame([body[:, index].alias(name) for index, name in enumerate(names) if name])
+    return pl.DataFrame([column.alias(name) for column, name in zip(cells, names, strict=True) if name])
 
 
 def _check_widths(content: bytes, separator: str, first_line: int, quoted: bool) -> None:

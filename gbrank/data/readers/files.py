@@ -13,8 +13,12 @@ from gbrank.core.targets import as_weights
 _HEAD_BYTES = 1 << 20
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def open_bytes(path: Path) -> IO[bytes] | Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    return gzip.open(path) if is_compressed(path) else path.open("rb")
 
 
 def first_lines(path: Path) -> list[str]:

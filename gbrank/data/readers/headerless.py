@@ -10,9 +10,10 @@ import polars as pl
 from gbrank.core.checks import suggestion
 from gbrank.core.targets import query_of_rows
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.columns import Columns, Table, from_table
+from gbrank.data.readers.columns import Columns
 from gbrank.data.readers.delimited import SEPARATORS, read_delimited
 from gbrank.data.readers.files import beside, lightgbm_groups, lightgbm_weights
+from gbrank.data.readers.table import Table, from_table
 
 _ROLES = {
     "label": "label",

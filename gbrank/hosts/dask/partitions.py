@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.columns import Columns, Names, Table, feature_names, find_roles, from_table
+from gbrank.data.readers.columns import Columns, Layout
+from gbrank.data.readers.table import Table, from_table
 from gbrank.data.schema import Schema
 
 # Each host's Dask interface has room for one more number a row, beside the label.
@@ -58,10 +59,8 @@ def partition(client: Any, source: Any, columns: Columns, prepare: Callable[[Ran
     frame = dd.read_parquet(str(source)) if isinstance(source, str | Path) else source
     if not isinstance(frame, dd.DataFrame):
         raise ValueError(f"Expected a Dask dataframe or the path of Parquet files, got {type(source).__name__}.")
-    names = Names(list(frame.columns))
-    roles = find_roles(names, columns)
-    features, channel = feature_names(names, columns, roles), _channel(roles)
-    schema = _schema(frame, features, [names.find(name, "categorical") for name in columns.categorical])
+    roles, features, categorical = Layout.of(list(frame.columns), columns)
+    channel, schema = _channel(roles), _schema(frame, features, categorical)
     columns = dataclasses.replace(columns, **roles, features=features, drop=(), categorical=list(schema.categories))  # type: ignore[arg-type]
     workers = list(client.nthreads())
     if not workers:

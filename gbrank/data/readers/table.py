@@ -1,0 +1,64 @@
+"""From a table whose columns have roles to a dataset."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from gbrank.core.query_ids import Grouping
+from gbrank.core.targets import RULES
+from gbrank.data.ranking_data import RankingData
+from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
+from gbrank.data.readers.columns import ID_ROLES, Columns, Layout
+from gbrank.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class Table:
+    """A Parquet file's columns, or a text file's with each row's line number."""
+
+    frame: pl.DataFrame
+    lines: np.ndarray | None = None
+    separator: str = ""
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+
+def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -> RankingData:
+    if table.frame.height == 0:
+        raise ValueError("the file holds no rows.")
+    layout = Layout.of(table.frame.columns, columns, optional)
+    label = layout.roles.get("label") if "label" in optional else None
+    if label and table.frame[label].cast(pl.Float64, strict=False).has_nulls():
+        del layout.roles["label"]
+    frame = table.frame[list(dict.fromkeys([*layout.roles.values(), *layout.features]))]
+    frame = frame if table.lines is None else strip_cells(frame)
+    texts = [name for name in layout.numeric(table.lines is not None) if frame.schema[name] == pl.String]
+    parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
+    values = {
+        role: _role(role, (frame if role in ID_ROLES else parsed)[name], table) for role, name in layout.roles.items()
+    }
+    schema = Schema.infer(parsed.select(layout.features), layout.categorical) if columns.features != [] else Schema([])
+    labels = values.pop("label", np.full(frame.height, np.nan))
+    return RankingData.from_rows(schema.encode(parsed), labels, Grouping.of(values.pop("qid")), schema, values)
+
+
+def _role(role: str, series: pl.Series, table: Table) -> np.ndarray:
+    if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
+        return series.cast(pl.String).to_numpy()
+    if role in ID_ROLES:
+        values = (parse_ids(series, table.place) if table.lines is not None else series).to_numpy()
+        good, rule = series.is_not_null().to_numpy(), "present"
+    elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
+        values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
+        rule, holds = RULES.get(role, ("a finite number", np.isfinite))
+        good = np.isfinite(values) & holds(values)
+    else:
+        raise ValueError(f"the {role} column {series.name!r} holds {series.dtype}, not numbers.")
+    if not good.all():
+        row = int(np.argmin(good))
+        held = "nothing" if series[row] is None else series[row]
+        raise ValueError(f"the {role} must be {rule}, but {table.place(row)} holds {held} in column {series.name!r}.")
+    return values
