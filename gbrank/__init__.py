@@ -12,12 +12,7 @@ if TYPE_CHECKING:
     from gbrank.data.readers import read
     from gbrank.data.synthetic import synthetic
     from gbrank.hosts.callbacks import attach
-    from gbrank.hosts.lightgbm.adapters import (
-        lgbm_ranker_objective,
-        lightgbm_folds,
-        lightgbm_metric,
-        lightgbm_objective,
-    )
+    from gbrank.hosts.lightgbm.adapters import lightgbm_folds, lightgbm_metric, lightgbm_objective
     from gbrank.hosts.lightgbm.params import lightgbm_params
     from gbrank.hosts.xgboost.adapters import xgboost_folds, xgboost_metric, xgboost_objective
     from gbrank.hosts.xgboost.params import xgboost_params
@@ -52,7 +47,7 @@ _MODULES = {
     "data.readers": "read",
     "data.synthetic": "synthetic",
     "hosts.callbacks": "attach",
-    "hosts.lightgbm.adapters": "lgbm_ranker_objective lightgbm_folds lightgbm_metric lightgbm_objective",
+    "hosts.lightgbm.adapters": "lightgbm_folds lightgbm_metric lightgbm_objective",
     "hosts.lightgbm.params": "lightgbm_params",
     "hosts.xgboost.adapters": "xgboost_folds xgboost_metric xgboost_objective",
     "hosts.xgboost.params": "xgboost_params",

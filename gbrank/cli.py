@@ -76,7 +76,7 @@ def evaluate(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")
     ],
-    scores: Annotated[str, typer.Option(help="A column, or a file with a score on each line.")] = "score",
+    scores: Annotated[str, typer.Option(help="A column, predict's output, or a file of scores.")] = "score",
     metric: Annotated[list[str] | None, typer.Option("--metric", "-m", help="Repeatable. [default: ndcg@10]")] = None,
     qid: Column = None,
     label: Column = None,

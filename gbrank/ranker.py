@@ -22,7 +22,7 @@ from gbrank.data.readers import Columns
 from gbrank.data.schema import Schema
 from gbrank.hosts.base import get_host
 from gbrank.losses import Loss, as_loss
-from gbrank.metrics import as_metric
+from gbrank.metrics import Metric, as_metric
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
@@ -38,10 +38,11 @@ class Ranker(BaseEstimator):
 
     - `loss`: a gbrank loss or its name. `host`: "lightgbm" or "xgboost". `params`: host parameters, over the preset.
     - `metric`: what early stopping and `score` measure. None is "ndcg@10", or "logloss" to stop a calibrated loss.
-      `gain` is the metric's.
+      `gain` and `max_label` are the metric's.
     - `validation_fraction`: the share of queries held out to find the number of trees. 0 trains `max_trees`.
     - `patience`: stop after this many trees without a better metric. Fewer than `min_trees` need significant evidence.
-    - `refit`: train again on all the queries, with the number of trees that was found.
+    - `refit`: train again on all the queries, with the number of trees that was found, if a tenth of the rows or
+      more were held out.
     - `categorical`: names or indices of categorical columns, besides those of a text or categorical type.
     - `query_features`: "zscore" or "rank" adds each feature relative to its query. Serving must then do the same.
     - `calibration`: "sigmoid" or "isotonic", fitted on the held-out queries.
@@ -61,6 +62,7 @@ class Ranker(BaseEstimator):
         params: dict[str, Any] | None = None,
         metric: str | None = None,
         gain: Gain = "exponential",
+        max_label: float = 4,
         max_trees: int = Recipe.max_trees,
         min_trees: int = Recipe.min_trees,
         patience: int = Recipe.patience,
@@ -77,6 +79,7 @@ class Ranker(BaseEstimator):
         self.params = params
         self.metric = metric
         self.gain = gain
+        self.max_label = max_label
         self.max_trees = max_trees
         self.min_trees = min_trees
         self.patience = patience
@@ -112,6 +115,11 @@ class Ranker(BaseEstimator):
         data = _as_data(schema, X, y, qid, query_weights, sample_weight, split_by, **side)
         if eval_set is not None and (len(eval_set) != 3 or isinstance(eval_set[0], tuple)):
             raise ValueError("eval_set must be one tuple: (X, y, qid).")
+        if eval_set is not None and recipe.validation_fraction == 0 and recipe.calibration is None:
+            raise ValueError(
+                "validation_fraction=0 turns off early stopping, so eval_set would not be used. Leave the fraction "
+                "at its default: with eval_set, no training query is held out."
+            )
         result = fit(recipe, data, None if eval_set is None else _as_data(schema, *eval_set))
         self.model_, self.validation_curve_ = result.model, result.curve
         return self
@@ -122,10 +130,8 @@ class Ranker(BaseEstimator):
         The keywords name the columns, as in `read`.
         """
         columns = {"categorical": self.categorical} | columns
-        self.model_, self.validation_curve_ = (
-            fit_distributed(self._recipe(), client, data, Columns.checked(columns)),
-            [],
-        )
+        self.model_ = fit_distributed(self._recipe(), client, data, Columns.checked(columns))
+        self.validation_curve_ = []
         return self
 
     def predict(self, X: Any, qid: Any = None) -> np.ndarray:
@@ -158,7 +164,7 @@ class Ranker(BaseEstimator):
         side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
         data = _as_data(self._model.schema, X, y, qid, query_weights, sample_weight, **side)
         data = with_learned_propensity(data, data, 0, self.n_jobs)
-        metric, scores = as_metric(self.metric or "ndcg@10", self.gain), self.predict(data.table, data.qid)
+        metric, scores = self._metric(), self.predict(data.table, data.qid)
         scores = self._model.probabilities(scores) if metric.takes_probabilities else scores
         with naming_rows(data.source_rows):
             scorer = metric.bind(data.targets)
@@ -219,31 +225,29 @@ class Ranker(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
+    def _metric(self) -> Metric:
+        return as_metric(self.metric or "ndcg@10", self.gain, max_label=self.max_label)
+
     def _recipe(self) -> Recipe:
         check_choice("host", self.host, ("lightgbm", "xgboost"))
         loss = as_loss(self.loss)
-        seed = (
-            self.random_state
-            if isinstance(self.random_state, Integral)
-            else check_random_state(self.random_state).randint(2**31 - 1)
-        )
-        same = (
-            "host",
-            "max_trees",
-            "min_trees",
-            "patience",
-            "validation_fraction",
-            "refit",
-            "query_features",
-            "calibration",
-        )
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
         return Recipe(
             objective=loss,
+            host=self.host,
             params=self.params or {},
-            metric=None if self.metric is None and loss.calibrated else as_metric(self.metric or "ndcg@10", self.gain),
+            metric=None if self.metric is None and loss.calibrated else self._metric(),
+            max_trees=self.max_trees,
+            min_trees=self.min_trees,
+            patience=self.patience,
+            validation_fraction=self.validation_fraction,
+            refit=self.refit,
+            query_features=self.query_features,
+            calibration=self.calibration,
             seed=int(seed),
             threads=self.n_jobs,
-            **{name: getattr(self, name) for name in same},
         )
 
 

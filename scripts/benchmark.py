@@ -3,6 +3,7 @@
 python scripts/benchmark.py [stumps] [pairlogit] [rounds] [small] [start]
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.losses import LOSSES
 
 ROWS = 300_000
+WHOLE_ROUNDS = 24
 STUMP = {"num_leaves": 2}
 
 
@@ -51,11 +53,23 @@ def in_catboost(data, **params):
     return lambda rounds: catboost.train(pool, params | {"iterations": rounds})
 
 
-def replayed(data, params, rounds=16):
-    """An objective that returns YetiRank's gradients ready-made: the limit for any objective."""
-    real, recorded, calls = gbrank.lightgbm_objective("yetirank"), [], iter(range(10**9))
-    in_lightgbm(data, params | {"objective": lambda *call: recorded.append(real(*call)) or recorded[-1]})(rounds)
-    return in_lightgbm(data, params | {"objective": lambda *_: recorded[next(calls) % rounds]})
+def replayed(data, params, recorded_rounds):
+    """An objective that returns YetiRank's gradients ready-made: the limit for any objective.
+
+    For as many rounds as were recorded, it grows the very same trees.
+    """
+    real, recorded, replay = gbrank.lightgbm_objective("yetirank"), [], None
+    in_lightgbm(data, params | {"objective": lambda *call: recorded.append(real(*call)) or recorded[-1]})(
+        recorded_rounds
+    )
+    train = in_lightgbm(data, params | {"objective": lambda *_: next(replay)})
+
+    def from_the_start(rounds):
+        nonlocal replay
+        replay = itertools.cycle(recorded)
+        return train(rounds)
+
+    return from_the_start
 
 
 def stump_trainers(data, shape):
@@ -125,7 +139,7 @@ def rounds():
     data, preset = shaped("web", ROWS, 136), gbrank.lightgbm_params("yetirank")
     trainers = {
         "gbrank YetiRank, lightgbm_params": in_lightgbm(data, preset),
-        "Ready-made gradients, the same trees": replayed(data, preset),
+        "Ready-made gradients, the same trees": replayed(data, preset, 2 + WHOLE_ROUNDS),
         "LightGBM lambdarank, the same trees": in_lightgbm(data, preset | {"objective": "lambdarank"}),
         "LightGBM lambdarank, defaults": in_lightgbm(data, {"objective": "lambdarank"}),
         "gbrank YetiRank, xgboost_params": in_xgboost(
@@ -134,7 +148,7 @@ def rounds():
         "XGBoost rank:ndcg, defaults": in_xgboost(data, {"objective": "rank:ndcg"}),
         "CatBoost YetiRank, defaults": in_catboost(data, loss_function="YetiRank"),
     }
-    times = round_times(trainers, budget=2)
+    times = round_times(trainers, 9, WHOLE_ROUNDS)
     ours = next(iter(times.values()))
     rows = [[name, f"{t * 1e3:.1f}", f"{t / ours:.2f}×"] for name, t in times.items()]
     print_table("Whole rounds, web shape, 136 features", ["Training", "ms", "Against the first row"], rows)

@@ -42,17 +42,12 @@ def write_files(data, folder):
 def interfaces(data, folder):
     X, y, qid, scores = data.features, data.labels, data.qid, data.features[:, 0].astype(float)
     order, position = np.random.default_rng(0).permutation(len(y)), np.arange(len(y)) % 20 + 1
-    ranker, frame, text_ids = (
-        gbrank.Ranker(**FIT).fit(X, y, qid),
-        pl.DataFrame(X),
-        qid[order].astype(str).astype(object),
-    )
+    ranker, frame = gbrank.Ranker(**FIT).fit(X, y, qid), pl.DataFrame(X)
+    text_ids = qid[order].astype(str).astype(object)
     dataset = lgb.Dataset(X[:, :1], y, group=data.group, params={"verbosity": -1}).construct()
     matrix = xgb.DMatrix(X[:, :1], y, group=data.group)
-    objectives, metric = (
-        (gbrank.lightgbm_objective("yetirank"), gbrank.xgboost_objective("yetirank")),
-        gbrank.lightgbm_metric(),
-    )
+    objectives = gbrank.lightgbm_objective("yetirank"), gbrank.xgboost_objective("yetirank")
+    metric = gbrank.lightgbm_metric()
     write_files(data, folder)
     return {
         "YetiRank.grad_hess": lambda: gbrank.YetiRank().grad_hess(scores, y, data.group),

@@ -3,11 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import gbrank
 
 SHAPES = {"short": (4, 24), "web": (60, 180), "long": (500, 2500)}
 THREADS = 2
+Trainer = Callable[[int], object]  # Trains this many rounds.
 
 
 def shaped(shape: str, rows: int, features: int) -> gbrank.RankingData:
@@ -21,20 +23,18 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def round_times(
-    trainers: dict[str, Callable[[int], object]], repeats: int = 5, budget: float = 0.25
-) -> dict[str, float]:
-    """Seconds a round: the median slope between a short and a long run, so that set-up cancels.
+def round_times(trainers: dict[str, Trainer], repeats: int = 5, rounds: int | None = None) -> dict[str, float]:
+    """Seconds a round: the median slope between 2 rounds and `rounds` more, or a quarter of a second's worth.
 
-    The trainers take turns, so that a slow spell of the machine falls on all of them.
+    Set-up cancels in the slope. The trainers take turns, so that a slow spell of the machine falls on all of them.
     """
     extra, slopes = {}, {name: [] for name in trainers}
     for name, train in trainers.items():
         train(2)
-        extra[name] = int(min(max(budget / (seconds(lambda: train(4)) / 4), 8), 400))  # noqa: B023
+        extra[name] = rounds or int(min(max(1 / seconds(partial(train, 4)), 8), 400))
     for _ in range(repeats):
         for name, train in trainers.items():
-            short, long = (seconds(lambda: train(rounds)) for rounds in (2, 2 + extra[name]))  # noqa: B023
+            short, long = seconds(partial(train, 2)), seconds(partial(train, 2 + extra[name]))
             slopes[name].append((long - short) / extra[name])
     return {name: statistics.median(values) for name, values in slopes.items()}
 

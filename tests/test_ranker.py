@@ -191,3 +191,25 @@ def test_the_scale_of_weights_and_labels_does_not_matter(host):
     np.testing.assert_array_equal(ranker.fit(X, y, qid, query_weights=np.full(60, 2.0**-20)).predict(X), expected)
     for scale in (1e-6, 1e4):
         assert ndcg(ranker.set_params(gain="linear").fit(X, y * scale, qid).predict(X), y, qid) > 0.87
+
+
+def test_a_validation_fraction_of_zero_never_stops_early():
+    (X, y, qid, _), (X_new, y_new, qid_new, _) = toy(), toy(seed=1)
+    ranker = Ranker(validation_fraction=0, max_trees=60, min_trees=1, patience=1)
+    with pytest.raises(ValueError, match="eval_set would not be used"):
+        ranker.fit(X, y > 0, qid, eval_set=(X_new, y_new > 0, qid_new))
+    assert (
+        ranker.set_params(calibration="sigmoid").fit(X, y > 0, qid, eval_set=(X_new, y_new > 0, qid_new)).n_trees_ == 60
+    )
+
+
+def test_err_takes_grades_up_to_max_label():
+    X, y, qid, _ = toy()
+    ranker = Ranker(metric="err", max_label=6, **QUICK).fit(X, 3 * y, qid)
+    assert ranker.score(X, 3 * y, qid) == gbrank.evaluate(ranker.predict(X), 3 * y, qid, "err", max_label=6)["err"]
+
+
+def test_categories_that_lost_their_leading_zeros_match_unless_two_could_be_meant():
+    schema = Schema.infer(pl.DataFrame({"zip": ["01", "007", "07", "10", "00"]}))
+    as_text = schema.encode(pl.DataFrame({"zip": ["01", "10", "00", None]}))
+    np.testing.assert_array_equal(schema.encode(pl.DataFrame({"zip": [1, 10, 0, 7]})), as_text)

@@ -44,14 +44,10 @@ def fit_calibrator(method: CalibrationMethod, scores: np.ndarray, targets: Targe
         doubt = 0.5 / (showings.sum() + 1)
         return Calibrator(knots=[fitted.X_thresholds_.tolist(), fitted.y_thresholds_.clip(doubt, 1 - doubt).tolist()])
     if targets.propensity is not None:  # One row can have more clicks than showings, but a bin of rows hardly.
-        bins = np.unique(
-            np.searchsorted(np.quantile(scores, np.arange(1, _BINS) / _BINS), scores), return_inverse=True
-        )[1]
-        scores, clicks, showings = (
-            np.bincount(bins, scores) / np.bincount(bins),
-            np.bincount(bins, clicks),
-            np.bincount(bins, showings),
-        )
+        edges = np.quantile(scores, np.arange(1, _BINS) / _BINS)
+        _, bins = np.unique(np.searchsorted(edges, scores), return_inverse=True)
+        scores = np.bincount(bins, scores) / np.bincount(bins)
+        clicks, showings = np.bincount(bins, clicks), np.bincount(bins, showings)
     outcomes, counts = np.repeat([1, 0], len(scores)), np.concatenate([clicks, (showings - clicks).clip(0)])
     fitted = LogisticRegression(C=100).fit(np.tile(scores, 2)[:, None], outcomes, counts)
     return Calibrator(float(fitted.coef_[0, 0]), float(fitted.intercept_[0]))

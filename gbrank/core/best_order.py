@@ -20,13 +20,11 @@ def ideal_dcg(targets: Targets, gains: np.ndarray, cutoff: int | None) -> np.nda
 
 
 def _ranked(targets: Targets, values: np.ndarray, discounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, order, sums = (
-        values.astype(np.float64, copy=False),
-        np.empty(len(values), np.int32),
-        np.zeros(len(targets.sizes)),
-    )
+    values = values.astype(np.float64, copy=False)
+    order, sums = np.empty(len(values), np.int32), np.zeros(len(targets.sizes))
     stride = column_stride(targets.longest)
-    _rank(values, discounts, targets.offsets, order, sums, scratch((3 + RANKING_COLUMNS) * stride)[0], stride)
+    with scratch((3 + RANKING_COLUMNS) * stride) as (work,):
+        _rank(values, discounts, targets.offsets, order, sums, work, stride)
     return order, sums
 
 

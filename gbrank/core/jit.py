@@ -5,6 +5,7 @@ Compiled code runs without Numba's reference counting, so it cannot allocate: ca
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,10 +33,8 @@ def entry(function: Compiled) -> Compiled:
     # Numba watches only the entry's own file, and would serve stale code after a change to anything that it calls.
     function.__qualname__ += "_" + _source_digest()
     compiled = njit(function, nogil=True, _nrt=False, **_OPTIONS)
-    try:
+    with suppress(RuntimeError):  # No writable folder, as in a read-only container: compile in each process.
         compiled.enable_caching()
-    except RuntimeError:  # No writable folder, as in a read-only container: compile in each process.
-        return compiled
     return compiled
 
 

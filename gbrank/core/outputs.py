@@ -12,7 +12,15 @@ from typing import Any
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} already exists. Choose another path, or ask to overwrite it (--overwrite).")
+        raise FileExistsError(f"{path} already exists. Choose another path, or pass --overwrite (overwrite=True).")
+
+
+def check_file_destination(path: Path, overwrite: bool, *inputs: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+        raise FileExistsError(f"{path} is also an input, so it will not be replaced. Choose another path.")
+    refuse_existing(path, overwrite)
 
 
 @contextmanager

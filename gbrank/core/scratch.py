@@ -1,6 +1,8 @@
 """Working memory for kernels, which cannot allocate. A kernel divides its share into columns of equal length."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,10 +16,15 @@ def column_stride(rows: int) -> int:
     return (-(-rows // LANES) + 2 | 1) * LANES
 
 
-def scratch(floats: int, shares: int = 1) -> np.ndarray:
-    """`shares` rows of `floats`, aligned to cache lines. This thread's next call reuses them."""
-    needed, held = floats * shares, getattr(_local, "held", None)
+@contextmanager
+def scratch(floats: int, shares: int = 1) -> Iterator[np.ndarray]:
+    """`shares` rows of `floats`, aligned to cache lines. This thread's next call reuses them, unless the block fails.
+
+    After an interrupt, another thread may still be writing there.
+    """
+    needed, held = floats * shares, vars(_local).pop("held", None)
     if held is None or not needed <= len(held) <= max(4 * needed, 1 << 20):
         raw = np.zeros(needed + LANES, np.float32)
-        held = _local.held = raw[-raw.ctypes.data % (4 * LANES) // 4 :]
-    return held[:needed].reshape(shares, floats)
+        held = raw[-raw.ctypes.data % (4 * LANES) // 4 :]
+    yield held[:needed].reshape(shares, floats)
+    _local.held = held

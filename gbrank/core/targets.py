@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import as_numbers, require
-from gbrank.core.threads import chunk_edges
 
 MAX_QUERY_ROWS = 2**26
 MAX_PROPENSITY_RATIO = 100  # Lower propensities are clipped, or one lucky click would outweigh all the others.
 SIDE_DATA = ("propensity", "position", "sampling_probability")
 
+_CHUNK_ROWS = 4096
 _NOT_NEGATIVE = "0 or more", lambda values: values >= 0
 _CHANCE = "above 0 and at most 1", lambda values: (values > 0) & (values <= 1)
 RULES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -60,7 +60,9 @@ class Targets:
 
     @cached_property
     def chunks(self) -> np.ndarray:
-        return chunk_edges(self.offsets)
+        """Query indices that cut the rows into threads' tasks of similar size."""
+        firsts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], _CHUNK_ROWS))
+        return np.unique(np.append(firsts, len(self.sizes)))
 
     def per_query(self, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
         return reduction.reduceat(values, self.offsets[:-1])

@@ -17,14 +17,8 @@ from gbrank.core.scratch import scratch
 
 Result = TypeVar("Result")
 
-_CHUNK_ROWS = 4096
 _ROWS_PER_THREAD = 20_000  # With fewer, waking a thread costs more than it saves.
 _OpenMPTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-
-
-def chunk_edges(offsets: np.ndarray) -> np.ndarray:
-    """Query indices that cut the rows into chunks of similar size."""
-    return np.unique(np.append(np.searchsorted(offsets, np.arange(0, offsets[-1], _CHUNK_ROWS)), len(offsets) - 1))
 
 
 def usable_threads(asked: int | None = None) -> int:
@@ -52,14 +46,15 @@ class Team(NamedTuple):
     def run(self, task: Callable[[np.ndarray, np.ndarray], Result], rows: int, floats: int) -> list[Result]:
         """Call `task(counter, work)` on as many threads as `rows` is worth, each with `floats` of working memory."""
         counter, size = np.zeros(1, np.int64), max(min(self.size, rows // _ROWS_PER_THREAD), 1)
-        works = list(scratch(floats, size))
-        if size == 1:
-            return [task(counter, works[0])]
+        with scratch(floats, size) as shares:
+            works = list(shares)
 
-        def member() -> Result:
-            return task(counter, works.pop())
+            def member() -> Result:
+                return task(counter, works.pop())
 
-        return _in_pool(member, size) if self.openmp is None else _in_openmp(self.openmp, member, size)
+            if size == 1:
+                return [member()]
+            return _in_pool(member, size) if self.openmp is None else _in_openmp(self.openmp, member, size)
 
 
 def _in_openmp(parallel: Any, member: Callable[[], Result], size: int) -> list[Result]:
@@ -74,6 +69,8 @@ def _in_openmp(parallel: Any, member: Callable[[], Result], size: int) -> list[R
     parallel(_OpenMPTask(guarded), None, size, 0)
     if errors:
         raise errors[0]
+    if not results:  # Only an interrupt can strike before the guard.
+        raise KeyboardInterrupt
     return results
 
 

@@ -83,7 +83,11 @@ class Schema:
     def _codes(self, name: str, columns: "_Columns", source: int) -> np.ndarray:
         values, indices = columns.texts(source)
         code_of = {value: code for code, value in enumerate(self.categories[name])}
-        codes = np.array([*(code_of.get(value, np.nan) for value in values), np.nan])[indices]
+        # "007" turns into 7 wherever its column is read as numbers.
+        spellings = Counter(map(_unpadded, code_of))
+        by_number = {_unpadded(value): code for value, code in code_of.items() if spellings[_unpadded(value)] == 1}
+        found = (code_of.get(value, by_number.get(_unpadded(value), np.nan)) for value in values)
+        codes = np.array([*found, np.nan])[indices]
         if (present := np.count_nonzero(indices >= 0)) >= 20 and np.count_nonzero(codes >= 0) < present / 10:
             warnings.warn(
                 f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, count as missing: "
@@ -181,6 +185,10 @@ def _as_text(value: Any) -> str:
         return str(int(value))
     text = str(value)
     return text.capitalize() if text.lower() in ("true", "false") else re.sub(r"^(-?[0-9]+)\.0$", r"\1", text)
+
+
+def _unpadded(text: str) -> str:
+    return text.lstrip("0") or "0" if text.isdecimal() else text
 
 
 def _categories(values: Sequence[str]) -> list[str]:

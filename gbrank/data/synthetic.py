@@ -19,6 +19,8 @@ def synthetic(
 
     Further features carry weak linear effects. The true function is the same for every seed.
     """
+    if np.shape(rows_per_query) != (2,):
+        raise ValueError(f"rows_per_query must be a pair, (least, most), got {rows_per_query!r}.")
     low, high = rows_per_query
     check_count("queries", queries)
     check_count("features", features)

@@ -201,9 +201,8 @@ def load_config(path: Path, data: Path | None = None, out: Path | None = None) -
     }
     if data is not None:
         files |= {"path": data.resolve(), "synthetic": None}
-    return config.model_copy(update={"data": config.data.model_copy(update=files)}), out or config.out or Path(
-        "runs"
-    ) / path.stem
+    config = config.model_copy(update={"data": config.data.model_copy(update=files)})
+    return config, out or config.out or Path("runs") / path.stem
 
 
 def checked_config(content: dict[str, Any]) -> Config:

@@ -48,7 +48,8 @@ class Comparison:
 
 def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
     judged = for_judging(datasets.test or datasets.main, datasets.main, config)
-    judge, outcomes = Judge(config.chosen_metrics(), judged.targets), [Outcome(str(model.name)) for model in models]
+    judge = Judge(config.chosen_metrics(), judged.targets, config.threads)
+    outcomes = [Outcome(str(model.name)) for model in models]
     fingerprint = data_fingerprint(datasets) + str(config.folds)
     predicted = np.full((len(models), 2, len(judged.labels)), np.nan)
     with Steps(len(models) * count_splits(config, datasets)) as steps:

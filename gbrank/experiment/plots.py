@@ -51,10 +51,10 @@ def learning_curves(outcomes: list[Outcome], metric: str, by_seconds: bool) -> b
             add_line(axes, grid, curve, outcome.name, index)
             ends.append(curve)
     axes.set_xscale("log" if by_seconds else "linear")
-    if ends and (low := np.min([curve[len(curve) // 3 :] for curve in ends])) < (
-        high := np.max([c[len(c) // 3 :] for c in ends])
-    ):
-        axes.set_ylim(low - (high - low) / 10, high + (high - low) / 10)
+    if ends:
+        late = np.concatenate([curve[len(curve) // 3 :] for curve in ends])
+        if margin := np.ptp(late) / 10:
+            axes.set_ylim(late.min() - margin, late.max() + margin)
     return as_svg(axes)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gbrank.core.outputs import refuse_existing, whole
+from gbrank.core.outputs import check_file_destination, whole
 from gbrank.data.readers import Columns, read_like
 from gbrank.experiment.config import CONFIG_FILE
 from gbrank.experiment.console import say
@@ -19,7 +19,7 @@ _KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal", "column_des
 
 def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: str | None) -> None:
     """Write each row's score and its rank in its query, in the file's row order."""
-    refuse_existing(out, overwrite)
+    check_file_destination(out, overwrite, path)
     model = Model.load(run)
     trained_with = read_yaml(run / CONFIG_FILE).get("data", {}) if (run / CONFIG_FILE).exists() else {}
     columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})

@@ -27,7 +27,11 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
     data, validation, test = load_datasets(config)
     say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
     say_hints(hints([chosen], data))
-    judge = None if test is None else Judge(config.chosen_metrics(), for_judging(test, data, config).targets)
+    judge = (
+        None
+        if test is None
+        else Judge(config.chosen_metrics(), for_judging(test, data, config).targets, config.threads)
+    )
     result = fit(recipe, as_seen_by(chosen, data), validation and as_seen_by(chosen, validation))
     model, scores = result.model, {}
     if result.curve:

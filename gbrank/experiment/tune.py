@@ -52,9 +52,7 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
                 steps.begin(f"trial {number + 1}")
                 study.sampler = optuna.samplers.TPESampler(seed=config.seed + number)
                 trial = study.ask()
-                model = (
-                    _suggest(trial, base) if number else base
-                )  # The search must beat the settings that it was given.
+                model = _suggest(trial, base) if number else base  # The search must beat the given settings.
                 trial.set_user_attr("model", model.model_dump(mode="json"))
                 study.tell(trial, _search_score(config, model, searched, judged))
         best = ModelConfig(**study.best_trial.user_attrs["model"])
@@ -66,6 +64,9 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
     say("On queries that the search never saw:")
     show_table(*printed_rows(summary, metric, comparison.outcomes[0]))
     say(footnote(comparison, metric))
+    given, tuned = (comparison.judge.scorers[metric].mean(one.per_query[metric]) for one in comparison.outcomes)
+    if not (tuned > given if metric.maximize else tuned < given):
+        say("The search found nothing that beats the given settings on these queries.")
     say(f"To train the tuned model: gbrank train {out / CONFIG_FILE} --out FOLDER")
 
 
@@ -80,7 +81,8 @@ def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged
     metric, means = config.chosen_metrics()[0], []
     for split in splits(config, searched):
         trained, tested = fit_split(config, model, split).model, judged.take(split.tested)
-        judge, scores = Judge([metric], tested.targets), trained.predict(tested.table, tested.qid, config.threads)
+        judge = Judge([metric], tested.targets, config.threads)
+        scores = trained.predict(tested.table, tested.qid, config.threads)
         predictions = Predictions(scores, trained.probabilities(scores) if metric.takes_probabilities else None)
         means.append(judge.scorers[metric].mean(judge.per_query(predictions)[metric]))
     return float(np.mean(means))

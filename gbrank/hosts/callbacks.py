@@ -83,7 +83,6 @@ class _Training:
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
         self.gradients = loss.bind(targets, HESSIAN_FLOOR)
-        loss.check_learnable(targets)
         if targets.position is not None:
             self.gradients = PositionBias(self.gradients, targets.position)
         self.rows = len(targets.labels)
@@ -97,6 +96,7 @@ class Objective:
     """A loss as a host's objective. One object can serve any number of datasets and trainings."""
 
     split_limits: str  # The settings that can forbid every split.
+    sees_all_rows = True  # A cluster's worker does not, and may have nothing to learn from its own.
 
     def __init__(self, loss: Loss | str) -> None:
         self.loss = as_loss(loss)
@@ -127,9 +127,15 @@ class Objective:
         """Check a new training's settings, and return its threads."""
         raise NotImplementedError
 
+    def _bind(self, targets: Targets) -> _Training:
+        training = _Training(self.loss, targets)
+        if self.sees_all_rows:
+            self.loss.check_learnable(targets)
+        return training
+
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
         booster = self.calling_booster()
-        training = self._trainings.get(dataset, self.fields(dataset), lambda targets: _Training(self.loss, targets))
+        training = self._trainings.get(dataset, self.fields(dataset), self._bind)
         if booster is not None and booster is not training.booster():
             training.team = self.begin(booster, dataset)
             training.booster, training.calls = weakref.ref(booster), 0

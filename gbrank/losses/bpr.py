@@ -14,16 +14,8 @@ from gbrank.core.jit import entry, jit
 from gbrank.core.lanes import Vector
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.pairs import (
-    PAIR_COLUMNS,
-    LabelOrder,
-    Term,
-    check_pair_count,
-    label_order,
-    logistic_term,
-    over_label_pairs,
-    win_weight,
-)
+from gbrank.losses.label_pairs import LabelOrder, label_order, over_label_pairs, win_weight
+from gbrank.losses.pairs import PAIR_COLUMNS, Term, check_pair_count, logistic_term
 from gbrank.losses.queries import Batch, Kernel, Query, over_queries
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from gbrank.core.jit import Compiled, driver, jit
 from gbrank.core.lanes import LANES, Vector, ints
 from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, store
-from gbrank.losses.queries import Batch
+from gbrank.losses.queries import SHORT_ROWS, Batch
 
-_MAX_ROWS = 32  # With more, a chunk holds too few queries of one size to fill the lanes.
-BUNDLE_FLOATS = _MAX_ROWS * LANES  # The least length of a scratch column.
+BUNDLE_FLOATS = SHORT_ROWS * LANES  # In each scratch column.
+_SCORES, _GAINS, _GRAD, _HESS, BUNDLE_COLUMNS = 0, 2, 3, 4, 5  # The columns from BUNDLE_COLUMNS on are the kernel's.
 _NO_SCORE = -1e300  # Ranks the rows past a query's end last.
 
 
@@ -26,7 +26,7 @@ class Bundle(NamedTuple):
     gains: Pointer
     grad: Pointer
     hess: Pointer
-    spare: Pointer  # Further columns of BUNDLE_FLOATS.
+    spare: Pointer
 
 
 @driver
@@ -37,7 +37,7 @@ def over_bundles(
     while first < last and batch.schedule[first] < 0:
         first += 1
     stop = first
-    while stop < last and _span(batch, stop)[1] <= _MAX_ROWS:
+    while stop < last and _span(batch, stop)[1] <= SHORT_ROWS:
         stop += 1
     for slot in range(first, stop, LANES):
         count = min(LANES, stop - slot)
@@ -56,9 +56,11 @@ def _span(batch: Batch, slot: int) -> tuple[int, int]:
 
 @jit
 def _lay_out(batch: Batch, all_gains: np.ndarray, work: np.ndarray, slot: int, count: int) -> Bundle:
-    scores, gains = as_doubles(at(work, 0)), at(work, 2 * BUNDLE_FLOATS)
-    grad, hess, spare = at(gains, BUNDLE_FLOATS), at(gains, 2 * BUNDLE_FLOATS), at(gains, 3 * BUNDLE_FLOATS)
-    n, sizes = _span(batch, slot + count - 1)[1], as_ints(spare)
+    scores, gains = as_doubles(at(work, _SCORES * BUNDLE_FLOATS)), at(work, _GAINS * BUNDLE_FLOATS)
+    grad, hess = at(work, _GRAD * BUNDLE_FLOATS), at(work, _HESS * BUNDLE_FLOATS)
+    spare = at(work, BUNDLE_COLUMNS * BUNDLE_FLOATS)
+    sizes = as_ints(spare)
+    n = _span(batch, slot + count - 1)[1]  # The schedule puts the longest last.
     store(sizes, 0, 0)
     for entry in range(0, n * LANES, LANES):
         store(scores, entry, _NO_SCORE)
@@ -67,7 +69,8 @@ def _lay_out(batch: Batch, all_gains: np.ndarray, work: np.ndarray, slot: int, c
         store(hess, entry, 0.0)
     for lane in range(count):
         start, size = _span(batch, slot + lane)
-        sizes[lane], own_scores, own_gains = size, at(batch.scores, start), at(all_gains, start)
+        sizes[lane] = size
+        own_scores, own_gains = at(batch.scores, start), at(all_gains, start)
         for row in range(size):
             scores[row * LANES + lane], gains[row * LANES + lane] = own_scores[row], own_gains[row]
     return Bundle(n, load(sizes, 0), scores, gains, grad, hess, spare)

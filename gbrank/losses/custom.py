@@ -14,7 +14,8 @@ from gbrank.core.memory import load
 from gbrank.core.targets import Targets
 from gbrank.losses import pairs
 from gbrank.losses.base import Loss
-from gbrank.losses.pairs import all_below, label_order, lay_out_by_rank, over_label_pairs, over_pairs, write_back
+from gbrank.losses.label_pairs import label_order, over_label_pairs, win_weight
+from gbrank.losses.pairs import all_below, lay_out_by_rank, over_pairs, write_back
 from gbrank.losses.queries import Batch, Kernel, Query, as_floats, column, over_queries
 
 _PAIR_HELP = (
@@ -103,7 +104,7 @@ def _by_label(term: Compiled) -> Compiled:
     @jit
     def pair(rows: Any, query: Query, a: int, b: int, gap: Vector) -> pairs.Term:
         slope, curvature = term(gap)
-        return pairs.win_weight(query, a), floats(slope), floats(curvature)
+        return win_weight(query, a), floats(slope), floats(curvature)
 
     return jit(lambda rows, query: over_label_pairs(pair, rows, query))
 
@@ -122,7 +123,7 @@ def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
     @jit
     def kernel(labels: np.ndarray, query: Query) -> None:
         lay_out_by_rank(query, labels)
-        over_pairs(pair, all_below, column(query, pairs.GAINS), query, query.n - 1)
+        over_pairs(pair, all_below, column(query, pairs.VALUES), query, query.n - 1)
         write_back(query, 1.0)
 
     return kernel

@@ -18,9 +18,9 @@ from gbrank.core.memory import Pointer, as_doubles, as_ints, at, gather, load, l
 from gbrank.core.targets import Targets
 from gbrank.losses import pairs
 from gbrank.losses.base import Loss, register
-from gbrank.losses.bundles import BUNDLE_FLOATS, Bundle, count_ranks, over_bundles, score_ranges
+from gbrank.losses.bundles import BUNDLE_COLUMNS, BUNDLE_FLOATS, Bundle, count_ranks, over_bundles, score_ranges
 from gbrank.losses.pairs import Term, all_below, lay_out_by_rank, logistic_pair, over_pairs, weighted, write_back
-from gbrank.losses.queries import Batch, Kernel, Query, column, over_chunks
+from gbrank.losses.queries import Batch, Kernel, Query, column, over_schedule
 from gbrank.losses.swaps import DCG, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms
 
 
@@ -64,7 +64,7 @@ def _pair(ranking: _Ranking, query: Query, a: int, b: int, gap: Vector) -> Term:
 @jit
 def _query(params: LambdaRankParams, query: Query) -> None:
     lay_out_by_rank(query, params.swaps.gains)
-    scores, gains = as_doubles(column(query, pairs.SCORES)), column(query, pairs.GAINS)
+    scores, gains = as_doubles(column(query, pairs.SCORES)), column(query, pairs.VALUES)
     exps, spread = column(query, pairs.SPARE), scores[0] - scores[query.n - 1]
     for place in range(0, query.n, LANES):
         store(exps, place, exp(floats(load_until(scores, place, query.n, scores[0]) - scores[0])))
@@ -73,7 +73,8 @@ def _query(params: LambdaRankParams, query: Query) -> None:
     ranking = _Ranking(
         params.swaps.kind, gains, upper, lower, exps, spread < EXP_RANGE, params.normalize & (spread > 0)
     )
-    write_back(query, _damping(params, over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))))
+    pull = over_pairs(_pair, all_below, ranking, query, min(params.top, query.n - 1))
+    write_back(query, _damping(params, pull))
 
 
 @jit
@@ -82,14 +83,16 @@ def _bundle(params: LambdaRankParams, bundle: Bundle) -> None:
     ranks, discounts, exps = as_ints(bundle.spare), at(bundle.spare, BUNDLE_FLOATS), at(bundle.spare, 2 * BUNDLE_FLOATS)
     scores, gains, grad, hess, end = bundle.scores, bundle.gains, bundle.grad, bundle.hess, bundle.n * LANES
     low, high = score_ranges(bundle)
-    exps_fit, by_gap, pull = largest(high - low) < EXP_RANGE, (high > low) & params.normalize, floats(0.0)
+    exps_fit, by_gap = largest(high - low) < EXP_RANGE, (high > low) & params.normalize
     count_ranks(bundle, ranks)
     for a in range(0, end, LANES):
         store(discounts, a, gather(at(params.swaps.discounts, 0), ranks, a))
         store(exps, a, exp(floats(load(scores, a) - high)))
+    pull = floats(0.0)
     for b in range(LANES, end, LANES):
         score_b, gain_b, discount_b, exp_b = load(scores, b), load(gains, b), load(discounts, b), load(exps, b)
-        real, leads, grad_b, hess_b = bundle.sizes > b // LANES, load(ranks, b) < params.top, floats(0.0), floats(0.0)
+        real, leads = bundle.sizes > b // LANES, load(ranks, b) < params.top
+        grad_b, hess_b = floats(0.0), floats(0.0)
         for a in range(0, b, LANES):
             change = swap_change(DCG, load(gains, a), gain_b, load(discounts, a), discount_b)
             gap = floats(load(scores, a) - score_b)
@@ -115,7 +118,7 @@ def _short_queries(params: LambdaRankParams, batch: Batch, work: np.ndarray, fir
 
 @entry
 def _queries(params: LambdaRankParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_chunks(_short_queries, _query, params, batch, counter, work)
+    return over_schedule(_short_queries, _query, params, batch, counter, work)
 
 
 @register("lambdarank")
@@ -147,6 +150,5 @@ class LambdaRank(Loss):
         top = min(int(np.count_nonzero(swaps.discounts)), int(self.truncation or targets.longest))
         pairs.check_pair_count(targets, top, "Set truncation.")
         params = LambdaRankParams(swaps, top, self.normalize and targets.propensity is None)
-        return Kernel(
-            _queries, params, pairs.PAIR_COLUMNS, max(targets.longest, BUNDLE_FLOATS), targets.varies(swaps.gains)
-        )
+        columns, column_rows = max(pairs.PAIR_COLUMNS, BUNDLE_COLUMNS + 3), max(targets.longest, BUNDLE_FLOATS)
+        return Kernel(_queries, params, columns, column_rows, useful=targets.varies(swaps.gains))

@@ -18,7 +18,10 @@ from gbrank.core.noise import NO_NOISE, NOISE_BOUND, draw
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
 from gbrank.losses.queries import Query
 
-NOISY_COLUMNS = 4 + RANKING_COLUMNS
+# Scratch columns. The packed keys, the pool, and each array of float64 take two.
+_KEYS, _PLAIN_KEYS, _POOL = 0, 2, 3
+_NOISY, _RANKED, _SPARE = 0, 2, 4
+NOISY_COLUMNS = _SPARE + RANKING_COLUMNS
 _MAX_PACKED_DEPTH = 4096
 _LOWEST_KEY = -(2**31)
 
@@ -50,7 +53,7 @@ def packing_of(sampler: Sampler, n: int, bottom: float, top: float) -> Packing:
     slots = 256  # At least, since float32 keeps no more than 24 bits.
     while slots < n:
         slots *= 2
-    # Rows whose keys tie follow row order. Keep that rare: neighbours near rank r lie about scale / r apart.
+    # Rows whose keys tie are ranked by their index. Keep that rare: neighbours near rank r lie about scale / r apart.
     depth = min(sampler.depth, n)
     fine_enough = span * slots * max(depth, 64) < 0.1 * 2.0**32 * sampler.scale
     usable = fine_enough & (sampler.noise != NO_NOISE) & (depth <= _MAX_PACKED_DEPTH)
@@ -62,7 +65,8 @@ def draw_packed(
     sampler: Sampler, query: Query, packing: Packing, seed: int, lists: int, rows: Pointer, scratch: Pointer
 ) -> None:
     """Write the row at rank r of draw l to `rows[r * lists + l]`."""
-    keys, plain_keys, pool = as_ints(scratch), as_ints(at(scratch, 2 * query.stride)), at(scratch, 3 * query.stride)
+    keys, plain_keys = as_ints(at(scratch, _KEYS * query.stride)), as_ints(at(scratch, _PLAIN_KEYS * query.stride))
+    pool = at(scratch, _POOL * query.stride)
     for row in range(0, query.n, LANES):
         centred = floats((load_until(query.scores, row, query.n, packing.middle) - packing.middle) * packing.factor)
         store(plain_keys, row, (ints(centred) & ~packing.row_mask) | counting(row))
@@ -105,9 +109,11 @@ def _pad_last_block(slots: Pointer, count: int) -> None:
 @jit
 def draw_exact(sampler: Sampler, query: Query, seed: int, rows: Pointer, scratch: Pointer) -> None:
     """As `draw_packed`, for one draw."""
-    noisy, ranked = as_doubles(scratch), as_doubles(at(scratch, 2 * query.stride))
-    noise, scale = at(scratch, 2 * query.stride), 0.0 if sampler.noise == NO_NOISE else sampler.scale
-    draw(sampler.noise, seed, noise, query.n)
-    for row in range(0, query.n, LANES):
-        store(noisy, row, load_until(query.scores, row, query.n, 0.0) + load(noise, row) * scale)
-    rank_rows(noisy, query.n, rows, ranked, at(scratch, 4 * query.stride), query.stride)
+    ranked, spare = as_doubles(at(scratch, _RANKED * query.stride)), at(scratch, _SPARE * query.stride)
+    scores = query.scores
+    if sampler.noise != NO_NOISE:
+        scores = as_doubles(at(scratch, _NOISY * query.stride))
+        draw(sampler.noise, seed, spare, query.n)
+        for row in range(0, query.n, LANES):
+            store(scores, row, load_until(query.scores, row, query.n, 0.0) + load(spare, row) * sampler.scale)
+    rank_rows(scores, query.n, rows, ranked, spare, query.stride)

@@ -19,6 +19,7 @@ Gradients = Callable[[np.ndarray, int, Team], tuple[np.ndarray, np.ndarray]]
 """(float64 scores, round, team) -> gradient and Hessian, for one dataset."""
 
 NO_VALUES = np.empty(0, np.float32)
+SHORT_ROWS = 2 * LANES  # Queries up to this size lead each chunk's schedule, in order of size.
 
 
 def as_floats(values: np.ndarray | None) -> np.ndarray:
@@ -72,19 +73,19 @@ def column(query: Query, index: int) -> Pointer:
 @driver
 def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
     """Run `kernel(params, query)` on chunks of queries until none is left. False if a number was not finite."""
-    return over_chunks(_no_head, kernel, params, batch, counter, work)
+    return over_schedule(_none_bundled, kernel, params, batch, counter, work)
 
 
 @jit
-def _no_head(params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
+def _none_bundled(params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
     return first
 
 
 @driver
-def over_chunks(
-    head: Compiled, kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray
+def over_schedule(
+    bundled: Compiled, kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray
 ) -> bool:
-    """As `over_queries`, but `head` may do a chunk's first slots in its own way. It returns the first that is left."""
+    """As `over_queries`, but `bundled` may take a chunk's short queries. It returns the first slot that it leaves."""
     while True:
         chunk = take_ticket(counter)
         if chunk >= len(batch.chunks) - 1:
@@ -92,7 +93,7 @@ def over_chunks(
         first, last = batch.chunks[chunk], batch.chunks[chunk + 1]
         if not _begin(batch, batch.offsets[first], batch.offsets[last]):
             return False
-        for slot in range(head(params, batch, work, first, last), last):
+        for slot in range(bundled(params, batch, work, first, last), last):
             if batch.schedule[slot] >= 0:
                 kernel(params, _open(batch, work, batch.schedule[slot]))
         if not _finish(batch, batch.offsets[first], batch.offsets[last]):
@@ -136,17 +137,21 @@ def _finish(batch: Batch, start: int, stop: int) -> bool:
 
 def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradients:
     rows, stride = len(targets.labels), column_stride(kernel.column_rows)
-    shared = (
-        targets.offsets,
-        targets.chunks,
-        _schedule(targets, kernel.useful),
-        as_floats(targets.weights()),
-        hessian_floor,
+    schedule, weights = _schedule(targets, kernel.useful), as_floats(targets.weights())
+    batch_of = partial(
+        Batch,
+        offsets=targets.offsets,
+        chunks=targets.chunks,
+        schedule=schedule,
+        weights=weights,
+        hessian_floor=hessian_floor,
+        stride=stride,
+        seed=kernel.seed,
     )
 
     def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
-        batch = Batch(scores, grad, hess, *shared, stride, kernel.seed, round)
+        batch = batch_of(scores, grad, hess, round=round)
         if not all(team.run(partial(kernel.entry, kernel.params, batch), rows, kernel.columns * stride)):
             _explain_failure(scores, grad, hess)
         return grad, hess
@@ -158,7 +163,7 @@ def _schedule(targets: Targets, useful: np.ndarray | None) -> np.ndarray:
     """Each chunk's short queries by size, so that the processor can predict loop lengths. -1 stands for one to skip."""
     chunk = np.repeat(np.arange(len(targets.chunks) - 1), np.diff(targets.chunks))
     useful = np.ones(len(chunk), bool) if useful is None else useful
-    order = np.lexsort((targets.sizes.clip(0, 3 * LANES) * useful, chunk))
+    order = np.lexsort((targets.sizes.clip(0, SHORT_ROWS + 1) * useful, chunk))
     return np.where(useful[order], order, -1)
 
 

@@ -41,7 +41,8 @@ from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, column, over_
 from gbrank.losses.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
 
 _NOISES = {"logistic": LOGISTIC, "gaussian": GAUSSIAN, None: NO_NOISE}
-_NEGLIGIBLE_WITH_NOISE, _NEGLIGIBLE = 7e-3, 1e-9  # The share of geometric credit that the ranks left out would earn.
+# The shares of geometric credit that the ranks left out would earn. Noise moves gradients by far more than the first.
+_NEGLIGIBLE_WITH_NOISE, _NEGLIGIBLE = 7e-3, 1e-9
 
 # Scratch columns. Each row has a pair of floats in SUMS (gradient, Hessian) and in TERMS (exp of the score, gain).
 SUMS, TERMS = 0, 2
@@ -148,7 +149,8 @@ def _queries(params: YetiRankParams, batch: Batch, counter: np.ndarray, work: np
 class YetiRank(Loss):
     """The defaults are CatBoost's. `discount="reciprocal"` with a `confusion` matrix is the paper's form.
 
-    - `discount`: "geometric" is 0.15 * decay^(R - 1), and "reciprocal" is 1 / R.
+    - `discount`: "geometric" is 0.15 * decay^(R - 1), and "reciprocal" is 1 / R. With noise, "geometric" ends
+      where the lower ranks would earn under 0.7% of the credit: after 31 ranks by default.
     - `confusion[a][u]`: the chance that a row labelled a has true grade u. Without it, c(a, b) = a - b.
     - `hessian`: "exact" is the diagonal; "bound" is its upper bound, a quarter of the row's pair weights.
     - `metric`: credit a pair with this metric's change under a swap, in place of discount and c. `gain` and
@@ -185,10 +187,15 @@ class YetiRank(Loss):
             object.__setattr__(self, "confusion", as_confusion(self.confusion))
         if self.metric is not None:
             parse_metric(self.metric, SWAP_METRICS)
-            if self.confusion is not None or (self.discount, self.decay) != (YetiRank.discount, YetiRank.decay):
-                raise ValueError(
-                    f"metric={self.metric!r} sets the credits, so leave out confusion, discount and decay."
-                )
+            self._refuse_unused(f"metric={self.metric!r} sets the credits", "confusion", "discount", "decay")
+        else:
+            self._refuse_unused("Without metric=, pairs are weighed by their labels", "gain", "max_label")
+        if self.discount == "reciprocal":
+            self._refuse_unused("The reciprocal discount has no decay", "decay")
+
+    def _refuse_unused(self, reason: str, *options: str) -> None:
+        if given := [name for name in options if getattr(self, name) != getattr(YetiRank, name)]:
+            raise ValueError(f"{reason}, so leave out {' and '.join(given)}.")
 
     def kernel(self, targets: Targets) -> Kernel:
         swaps, neighbors = self._swaps(targets), min(self.neighbors or targets.longest, targets.longest)
@@ -199,15 +206,8 @@ class YetiRank(Loss):
         permutations = int(self.permutations) if self.noise else 1
         grades = len(self.confusion or ())
         params = YetiRankParams(draws, swaps, permutations, int(neighbors), certainty, grades, self.hessian == "bound")
-        column_rows = max(targets.longest, key_floats)
-        return Kernel(
-            _queries,
-            params,
-            max(SCORES + NOISY_COLUMNS, CURVATURES + 1),
-            column_rows,
-            targets.varies(swaps.gains),
-            int(self.seed),
-        )
+        columns, column_rows = max(SCORES + NOISY_COLUMNS, CURVATURES + 1), max(targets.longest, key_floats)
+        return Kernel(_queries, params, columns, column_rows, useful=targets.varies(swaps.gains), seed=int(self.seed))
 
     def _swaps(self, targets: Targets) -> Swaps:
         if self.metric is not None:
@@ -220,8 +220,7 @@ class YetiRank(Loss):
             discounts = np.zeros(targets.longest)
             discounts[:ranks] = 0.15 * float(self.decay) ** np.arange(min(ranks, targets.longest))
         gains = targets.debiased(targets.labels)
-        if (
-            self.confusion is None and gains.dtype != np.float32
-        ):  # Only gaps matter, and float32 keeps them best near 0.
+        if self.confusion is None and gains.dtype != np.float32:
+            # Only gaps matter, and float32 keeps them best near 0.
             gains = gains - targets.per_row(targets.per_query(np.minimum, gains))
         return swaps_of(BY_RANK, gains, discounts)

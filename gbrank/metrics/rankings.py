@@ -67,10 +67,8 @@ def _rank(lists: Lists, query: int, work: np.ndarray) -> Ranking:
     start, stride = lists.offsets[query], lists.stride
     n, scores, gains = lists.offsets[query + 1] - start, at(lists.scores, start), at(lists.gains, start)
     if lists.depth <= LANES and n > 4 * LANES:
-        kept_scores, kept_gains = (
-            as_doubles(at(work, _KEPT_SCORES * stride)),
-            as_doubles(at(work, _KEPT_GAINS * stride)),
-        )
+        kept_scores = as_doubles(at(work, _KEPT_SCORES * stride))
+        kept_gains = as_doubles(at(work, _KEPT_GAINS * stride))
         n, scores, gains = _keep_contenders(scores, gains, n, kept_scores, kept_gains), kept_scores, kept_gains
     order, ranked = as_ints(at(work, _ORDER * stride)), as_doubles(at(work, _RANKED * stride))
     ranked_gains, spare = as_doubles(at(work, _GAINS * stride)), at(work, _SPARE * stride)

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from gbrank.clicks.calibration import Calibrator
 from gbrank.core.checks import import_extra
 from gbrank.data.ranking_data import RankingData
@@ -12,7 +14,6 @@ from gbrank.model.evidence import Evidence
 from gbrank.model.model import Model
 from gbrank.model.preparation import extended
 from gbrank.model.recipe import Recipe
-from gbrank.model.training import warn_if_constant
 
 
 def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) -> Model:
@@ -29,24 +30,20 @@ def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) 
     def train() -> Model:
         parts = partition(client, source, columns, functools.partial(_checked, recipe))
         schema, sample = client.submit(lambda data: (data.schema, data.features[:200_000]), parts.futures[0]).result()
-        evidence = Evidence.together(client.gather(client.map(Evidence.of, parts.futures)))
+        richest = parts.futures[np.argmax(parts.each(lambda data: data.targets.varies(data.labels).sum()))]
+        client.submit(lambda data: loss.check_learnable(data.targets), richest).result()
+        evidence = Evidence.together(parts.each(Evidence.of))
         # Scores start at 0 here, from where a large L2 penalty can keep a calibrated loss from ever splitting.
         params = recipe.host_params(evidence._replace(overstatement=1) if loss.calibrated else evidence)
         if recipe.mixes_trees(params):  # Workers cannot mix in exact trees.
             params["extra_trees"] = False
         booster = TRAINERS[recipe.host](parts, loss, params, recipe.max_trees, recipe.seed, schema)
         booster = get_host(recipe.host).finished(booster, recipe.max_trees, sample)
-        return Model(
-            recipe.host,
-            booster,
-            recipe.max_trees,
-            parts.schema,
-            recipe.query_features,
-            Calibrator() if loss.calibrated else None,
-        )
+        calibrator = Calibrator() if loss.calibrated else None
+        return Model(recipe.host, booster, recipe.max_trees, parts.schema, recipe.query_features, calibrator)
 
     model = watched(client, train)
-    warn_if_constant(model)
+    model.warn_if_constant()
     return model
 
 

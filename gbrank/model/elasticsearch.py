@@ -10,9 +10,8 @@ from gbrank.hosts.trees import Split, Tree, lowest_leaf
 def tree_json(trees: list[Tree], names: list[str]) -> tuple[list[dict[str, Any]], float]:
     """The trees, and what was added to every score. Lucene refuses negative scores, so no leaf stays negative."""
     shifts = [max(-lowest_leaf(tree), 0.0) for tree in trees]
-    return [_node(tree, shift, names, itertools.count(), 0) for tree, shift in zip(trees, shifts, strict=True)], sum(
-        shifts
-    )
+    nodes = [_node(tree, shift, names, itertools.count(), 0) for tree, shift in zip(trees, shifts, strict=True)]
+    return nodes, sum(shifts)
 
 
 def _node(tree: Tree, shift: float, names: list[str], ids: Iterator[int], depth: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gbrank.clicks.calibration import Calibrator
 from gbrank.core.checks import check_choice
-from gbrank.core.outputs import refuse_existing, whole
+from gbrank.core.outputs import check_file_destination, whole
 from gbrank.data.schema import Schema
 from gbrank.hosts.base import get_exporter
 from gbrank.model.elasticsearch import tree_json
@@ -25,12 +25,13 @@ class Exported:
     shift: float = 0.0
 
     def __str__(self) -> str:
-        lines = [f"Wrote {self.path}, which takes {len(self.features)} features in the order of training."]
+        listed = ", ".join(self.features[:20]) + (", ..." if len(self.features) > 20 else "")
+        lines = [f"Wrote {self.path}, which takes {len(self.features)} features in this order: {listed}"]
         if self.shift:
             lines.append(f"Every score is higher by {self.shift:.9g}, so that none is negative.")
         if self.categories:
             lines.append(
-                f"The columns {list(self.categories)} take codes: a value's index in the run's list of categories."
+                f"The columns {list(self.categories)} take codes: see schema.categories in the run's manifest.json."
             )
         if self.calibrator is not None:
             lines.append("The file gives scores. For probabilities, apply the run's calibrator to them.")
@@ -47,7 +48,9 @@ def export(
     """Write a `Ranker`, a run folder, or a LightGBM or XGBoost booster to one file."""
     check_choice("format", format, ("native", "elasticsearch"))
     path, model = Path(path), _as_model(source)
-    refuse_existing(path, overwrite)
+    check_file_destination(path, overwrite)
+    if path.suffix.lower() in (".onnx", ".gz", ".zip", ".pkl", ".joblib"):
+        raise ValueError(f"gbrank writes no {path.suffix} file. Export to .txt or .json, and convert that.")
     if model.query_features is not None:
         raise ValueError(
             f"This model needs query-relative features (query_features={model.query_features!r}), which an "
@@ -58,7 +61,7 @@ def export(
         if format == "native":
             host.save(model.booster, draft)
         else:
-            trees, shift = tree_json(host.trees(model.booster), model.schema.names)
+            trees, shift = tree_json(host.trees(model.booster, model.schema.names), model.schema.names)
             draft.write_text(json.dumps(trees, separators=(",", ":"), allow_nan=False), "utf-8")
     return Exported(path, model.schema.names, model.schema.categories, model.calibrator, shift)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,14 @@ class Model:
                 "'isotonic', or with loss='bce' or 'rcr'."
             )
         return self.calibrator(scores)
+
+    def warn_if_constant(self) -> None:
+        if not get_host(self.host).importances(self.booster).any():
+            warnings.warn(
+                "No tree made a split, so every row gets the same score. Add data, or lower min_data_in_leaf "
+                "(LightGBM) or min_child_weight (XGBoost) in params.",
+                stacklevel=4,
+            )
 
     def save(self, folder: Path) -> None:
         """Into a new folder: the native model, and the rest as JSON."""

@@ -48,7 +48,9 @@ class Recipe:
         if lengths := params.keys() & {"num_iterations", "early_stopping_round"}:
             raise ValueError(f"params cannot set {lengths.pop()} or its aliases. Use max_trees and patience.")
         for name, value in params.items():
-            if isinstance(value, dict) or name in ("num_class", "num_target") or str(value) == "gblinear":
+            if isinstance(value, dict):
+                raise ValueError(f"params cannot set {name} to a mapping, {value!r}. List a value for each feature.")
+            if name in ("num_class", "num_target") or str(value) == "gblinear":
                 raise ValueError(f"params cannot set {name} to {value!r}: a ranker is one sum of trees.")
         if "dart" in (params.get("boosting"), params.get("booster")) and self.validation_fraction != 0:
             raise ValueError(

@@ -1,7 +1,6 @@
 """The one way that a model is trained: find its length on held-out queries, then refit on all of them."""
 
 import time
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +9,8 @@ from scipy.special import logit
 
 from gbrank.clicks.calibration import Calibrator, fit_calibrator
 from gbrank.data.ranking_data import RankingData
-from gbrank.hosts.base import Host, Job, Trained, get_host
+from gbrank.data.schema import Matrix
+from gbrank.hosts.base import Job, Trained, get_host
 from gbrank.model.model import Model
 from gbrank.model.pilot import with_learned_propensity
 from gbrank.model.preparation import prepared, split
@@ -29,7 +29,7 @@ class Fit(NamedTuple):
 
 
 class _Probe(NamedTuple):
-    """The run that leaves the held-out queries out."""
+    """The first run, which leaves out any held-out queries. Without a refit, it is also the last."""
 
     trained: Trained
     trees: int
@@ -53,20 +53,22 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     booster = host.finished(final.booster, probe.trees, data.features)
     calibrator = Calibrator() if recipe.calibrated_loss else None
     if valid is not None and recipe.calibration is not None:
-        unseeing = host.finished(probe.trained.booster, probe.trees, data.features) if refits else booster
-        scores = _unseen_scores(host, unseeing, booster, train, valid, job.threads)
+        first = host.finished(probe.trained.booster, probe.trees, data.features) if refits else booster
+        scores = host.predict(first, valid.features, job.threads)
+        if refits:
+            scores = _rescaled(scores, *(host.predict(one, _sample(train), job.threads) for one in (first, booster)))
         calibrator = fit_calibrator(recipe.calibration, scores, valid.targets)
     model = Model(recipe.host, booster, probe.trees, schema, recipe.query_features, calibrator, final.position_bias)
-    warn_if_constant(model)
+    model.warn_if_constant()
     seconds = time.perf_counter() - began - probe.trained.watching_seconds
     return Fit(model, probe.curve, probe.curve_seconds, seconds, job.params)
 
 
 def _probe(recipe: Recipe, job: Job) -> _Probe:
     host, min_trees = get_host(recipe.host), min(recipe.min_trees, recipe.max_trees)
-    if job.valid is None:
+    if job.valid is None or recipe.validation_fraction == 0:
         trees = recipe.max_trees if recipe.validation_fraction == 0 else min_trees
-        return _Probe(host.train(replace(job, trees=trees)), trees, [], [])
+        return _Probe(host.train(replace(job, valid=None, trees=trees)), trees, [], [])
     stopper = Stopper(recipe.stopping_metric(), job.valid.targets, min_trees, recipe.patience)
     trained = host.train(replace(job, watch=stopper, patience=max(recipe.patience, min_trees)))
     seconds = stopper.seconds
@@ -75,14 +77,14 @@ def _probe(recipe: Recipe, job: Job) -> _Probe:
     return _Probe(trained, stopper.best_trees, stopper.curve, seconds)
 
 
-def _unseen_scores(
-    host: Host, unseeing: Any, final: Any, train: RankingData, valid: RankingData, threads: int
-) -> np.ndarray:
-    """Scores of the held-out rows from the model that never saw them, moved to the final model's level and spread."""
-    sample = train.features[:: 1 + len(train.labels) // 50_000]
-    before, after = (host.predict(booster, sample, threads) for booster in (unseeing, final))
+def _sample(data: RankingData) -> Matrix:
+    return data.features[:: 1 + len(data.labels) // 50_000]
+
+
+def _rescaled(scores: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Only the first model never saw the held-out rows. Move its scores to the final model's level and spread."""
     stretch = after.std() / before.std() if before.std() else 1.0
-    return (host.predict(unseeing, valid.features, threads) - before.mean()) * stretch + after.mean()
+    return (scores - before.mean()) * stretch + after.mean()
 
 
 def _base_logit(data: RankingData) -> float:
@@ -92,12 +94,3 @@ def _base_logit(data: RankingData) -> float:
     counts *= 1 if position is None else position == position.min()
     showings = (counts * data.columns.get("propensity", 1)).sum()
     return float(logit(np.clip((counts * data.labels).sum() / (showings or 1), 1e-6, 1 - 1e-6)))
-
-
-def warn_if_constant(model: Model) -> None:
-    if not get_host(model.host).importances(model.booster).any():
-        warnings.warn(
-            "No tree made a split, so every row gets the same score. Add data, or lower min_data_in_leaf (LightGBM) "
-            "or min_child_weight (XGBoost) in params.",
-            stacklevel=4,
-        )

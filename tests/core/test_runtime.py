@@ -4,7 +4,11 @@ import ast
 import subprocess
 import sys
 
+import numpy as np
+import pytest
+
 import gbrank
+from gbrank.core.scratch import scratch
 from gbrank.core.threads import usable_threads
 from tests.support import ROOT, run_python
 
@@ -55,3 +59,12 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert run_python(code, timeout=60).strip() == "0"
+
+
+def test_scratch_is_reused_unless_an_interrupt_may_have_left_a_thread_in_it():
+    with scratch(64) as first:
+        pass
+    with pytest.raises(KeyboardInterrupt), scratch(64) as second:
+        raise KeyboardInterrupt
+    with scratch(64) as third:
+        assert np.shares_memory(first, second) and not np.shares_memory(second, third)

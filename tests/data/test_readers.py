@@ -44,6 +44,7 @@ def assert_clean(data):
         CSV.replace("1200", '"1,200"').replace(",\n", ",N/A\n"),
         "Export of 2 January,,,\n,,,\n" + CSV + ",,,\n",
         CSV.replace(",", ";").replace(".", ",").replace("1200", "1\u00a0200,0"),
+        "Query,shoes,2024\n" + CSV,
         "sep=;\n" + CSV.replace(",", ";"),
         CSV.replace("qid,label", '"Query ID","Relevance"').replace("\n", ",\n"),
         ",qid,label,bm25,age\n0,7,1,0.5,1200\n1,7,0,-1.25,\n2,9,2,3e-2,4\n",
@@ -71,6 +72,7 @@ def test_files_as_people_save_them(write, content):
         (CSV.replace("9,2", ",2"), "qid must be present, but line 4"),
         (CSV.replace("9,2", "1.23457E+15,2"), "spreadsheet has rounded"),
         (CSV + "Total,3,1,1\n", "line 5 is a row of totals"),
+        (CSV + CSV, "line 5 repeats the header"),
         (CSV.replace("age", "bm25"), "two columns are named 'bm25'"),
         (CSV.replace("age", "click"), "label column could be any of"),
         (CSV.replace("age", "Position"), r"\['Position'\] look like outcomes or positions"),
@@ -94,6 +96,34 @@ def test_files_as_people_save_them(write, content):
 def test_faults_are_named(write, content, message):
     with pytest.raises(ValueError, match=message):
         read(write(content))
+
+
+TITLES = "qid,label,title,a\n1,1,{},5\n1,0,b,6\n2,0,{},7\n2,1,d,8\n"
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [('tv 40"', 'tv 55"'), ('tv 40"', "c"), ('"a,\nb"', '"c ""d"""'), (f'"{"long" * 40_000}"', "c")],
+    ids=range(4),
+)
+def test_quotes_in_text_cells(write, separator, first, second):
+    data = read(write((TITLES.format(first, second) + "2,1,e,\n").replace(",", separator)), drop=["title"])
+    np.testing.assert_array_equal(data.features[:, 0], [5, 6, 7, 8, np.nan])
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TITLES.format('"big tv', 'tv 55"'), "line 2 has a stray or unclosed quote"),
+        (TITLES.format('"a,b"', "c")[:-3], "line 5 has 3 fields"),
+        (TITLES.format('"a\n\nb"', "c").replace("7", "x"), "line 6 holds 'x'"),
+    ],
+)
+def test_quotes_hide_no_fault(write, separator, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(write(content.replace(",", separator)), drop=["title"])
 
 
 def test_a_truncated_archive_or_parquet_file(write, tmp_path):

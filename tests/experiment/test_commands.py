@@ -39,8 +39,12 @@ def test_train_predict_evaluate_export(cli):
         ((pl.col("rank") == 1) <= (pl.col("score") == pl.col("score").max().over("qid"))).all()
     ).item()
     np.savetxt("scores.txt", predicted["score"])
-    for command in ("evaluate p.csv -m mrr --per-query q.csv", "evaluate test.csv --scores scores.txt -m mrr"):
-        assert f"{results['test mrr']:.6f}" in cli(command)
+    for given in ("p.csv --per-query q.csv", "test.csv --scores scores.txt", "test.csv --scores p.csv"):
+        assert f"{results['test mrr']:.6f}" in cli(f"evaluate {given} -m mrr")
+    test[::-1].write_csv("reversed.csv")
+    assert "row for row" in cli("evaluate reversed.csv --scores p.csv", fails=True)
+    assert "also an input" in cli("predict runs/c test.csv --out test.csv --overwrite", fails=True)
+    assert "no .onnx file" in cli("export runs/c model.onnx", fails=True)
     assert pl.read_csv("q.csv")["mrr"].mean() == pytest.approx(results["test mrr"])
     assert "higher by" in cli("export runs/c trees.json --format elasticsearch")
     test.drop("label").rename(str.upper).select(pl.all().reverse()).write_parquet("new.parquet")
@@ -226,3 +230,11 @@ def test_every_shipped_config_learns_in_both_hosts(path):
         for host in support.HOSTS:
             ranker = gbrank.Ranker(loss, host, **support.QUICK).fit(X, np.sign(y) if loss.calibrated else y, qid)
             assert ranker.score(X_new, y_new, qid_new) > 0.8
+
+
+@pytest.mark.parametrize("host", support.HOSTS)
+def test_constraints_are_yaml_lists_in_both_hosts(cli, host):
+    params = "{monotone_constraints: [-1, 0, 0, 0], interaction_constraints: [[0], [1, 2, 3]]}"
+    cli("train c.yaml", f"data: {{path: train.csv}}\nmodel: {{{SMALL}, host: {host}, params: {params}}}")
+    rows = np.outer(np.linspace(-2, 2, 9), [1, 0, 0, 0])  # The labels rise with this feature.
+    assert (np.diff(gbrank.Ranker.load("runs/c").predict(rows)) <= 0).all()

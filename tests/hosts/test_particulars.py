@@ -11,10 +11,22 @@ from tests.support import dataset, toy
 def test_lgbm_ranker_grows_the_trees_of_lgb_train():
     X, y, _, group = toy()
     weights = np.arange(1, 61) / 30
-    ranker = clone(lgb.LGBMRanker(objective=gbrank.lgbm_ranker_objective("bpr"), n_estimators=5, verbosity=-1))
+    ranker = clone(lgb.LGBMRanker(objective=gbrank.lightgbm_objective("bpr"), n_estimators=5, verbosity=-1))
     ranker.fit(X, y, np.repeat(weights, group), group=group)
     booster = lgb.train({"objective": gbrank.lightgbm_objective("bpr")}, dataset("lightgbm", X, y, group, weights), 5)
     np.testing.assert_allclose(ranker.predict(X), booster.predict(X), atol=1e-9)
+
+
+def test_lgbm_ranker_takes_the_preset_and_the_metric():
+    X, y, qid, group = toy()
+    ranker = lgb.LGBMRanker(n_estimators=6, **gbrank.lightgbm_params("yetirank"))
+    ranker.fit(
+        X, y, group=group, eval_set=[(X.copy(), y)], eval_group=[group], eval_metric=gbrank.lightgbm_metric("map")
+    )
+    booster = lgb.train(gbrank.lightgbm_params("yetirank"), dataset("lightgbm", X, y, group), 6)
+    np.testing.assert_allclose(ranker.predict(X), booster.predict(X), atol=1e-9)
+    expected = gbrank.evaluate(booster.predict(X), y, qid, "map")["map"]
+    assert ranker.evals_result_["valid_0"]["map"][-1] == pytest.approx(expected)
 
 
 def test_xgboost_stopping_in_the_wrong_direction_is_refused():

@@ -104,6 +104,8 @@ def test_it_learns_under_the_preset(loss, host):
         (lambda: gbrank.YetiRank(permutations=0), "permutations .* got 0"),
         (lambda: gbrank.YetiRank(permutations=2.5), "permutations .* got 2.5"),
         (lambda: gbrank.YetiRank(decay=1.5), "decay .* got 1.5"),
+        (lambda: gbrank.YetiRank(gain="linear"), "leave out gain"),
+        (lambda: gbrank.YetiRank(discount="reciprocal", decay=0.5), "leave out decay"),
         (lambda: gbrank.YetiRank(noise="gumbel"), "noise 'gumbel'"),
         (lambda: gbrank.YetiRank(confusion=[[1, 0], [0.5, 0.2]]), "add up to 1, but row 1"),
         (lambda: gbrank.YetiRank(metric="map", decay=0.5), "leave out"),

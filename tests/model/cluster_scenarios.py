@@ -122,3 +122,15 @@ def test_a_killed_worker_is_an_error(host):
         with pytest.raises(ConnectionError, match="was lost"):
             ranker.fit_distributed(dd.from_pandas(shuffled_frame(), 4), client, drop=["seen"])
     assert not hasattr(ranker, "model_")
+
+
+@each_host
+def test_tiny_weights_and_a_worker_with_nothing_to_learn(client, host):
+    frame = shuffled_frame().assign(w=1e-6)
+    ranker = Ranker("bpr", host, max_trees=20)
+    ranker.fit_distributed(dd.from_pandas(frame, 2), client, features=list("abcd"), weight="w")
+    assert ranker.score(frame, frame.label, frame.qid) > 0.8
+    one_useful = frame.assign(label=frame.label * (frame.qid == "q0"))
+    assert ranker.fit_distributed(dd.from_pandas(one_useful, 2), client, features=list("abcd")).n_trees_ == 20
+    with pytest.raises(ValueError, match="nothing to learn"):
+        ranker.fit_distributed(dd.from_pandas(frame.assign(label=0), 2), client, features=list("abcd"))

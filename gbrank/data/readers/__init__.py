@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from gbrank.core.targets import SIDE_DATA
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.columns import Columns, Layout
 from gbrank.data.readers.delimited import find_header, read_delimited
@@ -22,7 +23,7 @@ __all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "rea
 
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_SIDE_ROLES = ("weight", "query_weight", "propensity", "position", "sampling_probability", "split_by", "doc_id")
+_SIDE_ROLES = ("weight", "query_weight", *SIDE_DATA, "split_by", "doc_id")
 
 
 def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -> RankingData:
@@ -65,7 +66,8 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(f"{path}: the file is not UTF-8 text. Save it as UTF-8. ({error})") from error
+        advice = "Save it as UTF-8 or, if it is gzipped, end its name in .gz."
+        raise ValueError(f"{path}: the file is not UTF-8 text. {advice} ({error})") from error
     except (EOFError, zlib.error) as error:
         raise ValueError(f"{path}: the compressed file is truncated or damaged.") from error
     except (ValueError, pl.exceptions.PolarsError) as error:

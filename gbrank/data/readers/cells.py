@@ -66,6 +66,8 @@ def _parse(column: pl.Series, place: Place, decimal: str) -> pl.Series:
     text = text.str.replace_all(grouping, "", literal=True).zip_with(grouped, text)
     numbers = text.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
     bad = ((numbers.is_null() | text.str.contains(grouping, literal=True)) & text.is_not_null()).arg_true()
+    if len(bad) and column[bad[0]] == column.name:
+        raise ValueError(f"{place(bad[0])} repeats the header, as when files are joined. Remove it.")
     if len(bad):
         raise ValueError(
             f"{place(bad[0])} holds {column[bad[0]][:60]!r} in column {column.name!r}, which is not a number. "
@@ -84,8 +86,7 @@ def parse_ids(column: pl.Series, place: Place) -> pl.Series:
             f"{place(rounded[1])} holds the id {column[rounded[1]]!r} in column {column.name!r}. A spreadsheet has "
             "rounded it, which merges different ids. Save the column as text."
         )
-    if (column[-1] or "").lower().strip(":") in ("total", "totals", "sum", "grand total") and whole[
-        :-1
-    ].is_not_null().all():
+    last = (column[-1] or "").lower().strip(":")
+    if last in ("total", "totals", "sum", "grand total") and whole[:-1].is_not_null().all():
         raise ValueError(f"{place(len(column) - 1)} is a row of totals. Remove it.")
     return column

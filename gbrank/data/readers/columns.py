@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gbrank.core.checks import check_choice, suggestion
+from gbrank.core.targets import SIDE_DATA
 
 # Spelled as `plain` leaves them. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
@@ -20,7 +21,7 @@ USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
     ],
     "doc_id": [("docid", "documentid", "docno", "itemid", "sampleid")],
 }
-NUMERIC_ROLES = ("label", "weight", "query_weight", "propensity", "position", "sampling_probability", "value", "score")
+NUMERIC_ROLES = ("label", "weight", "query_weight", *SIDE_DATA, "value", "score")
 ID_ROLES = ("qid", "split_by", "doc_id")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 _GIVEAWAYS = {*USUAL_NAMES["label"][0], "bookingbool", "position", "propensity", "samplingprobability"} - {"y"}

@@ -47,10 +47,8 @@ class _Rows:
 
     def add(self, block: bytes) -> tuple[int, int]:
         """Returns the scanner's status and the place of a fault."""
-        rows, cells = (
-            len(block) // 2 + 1,
-            len(block) // 4 + 1,
-        )  # The most that fit. Pages that stay unused cost nothing.
+        # The most that fit. Pages that stay unused cost nothing.
+        rows, cells = len(block) // 2 + 1, len(block) // 4 + 1
         ids, row_ends = np.empty((2, rows), np.int32), np.zeros(rows + 1, np.int32)
         entries = np.empty(cells, np.int32), np.empty(cells, np.float32)
         out = scanner.Scanned(np.empty(rows), ids[0], ids[1], row_ends, *entries, self.last_row_of)

@@ -22,6 +22,10 @@ class Table:
     lines: np.ndarray | None = None
     separator: str = ""
 
+    @property
+    def is_text(self) -> bool:
+        return self.lines is not None
+
     def place(self, row: int) -> str:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
@@ -34,22 +38,24 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     if label and table.frame[label].cast(pl.Float64, strict=False).has_nulls():
         del layout.roles["label"]
     frame = table.frame[list(dict.fromkeys([*layout.roles.values(), *layout.features]))]
-    frame = frame if table.lines is None else strip_cells(frame)
-    texts = [name for name in layout.numeric(table.lines is not None) if frame.schema[name] == pl.String]
+    frame = strip_cells(frame) if table.is_text else frame
+    texts = [name for name in layout.numeric(table.is_text) if frame.schema[name] == pl.String]
     parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
     values = {
-        role: _role(role, (frame if role in ID_ROLES else parsed)[name], table) for role, name in layout.roles.items()
+        role: _role_values(role, (frame if role in ID_ROLES else parsed)[name], table)
+        for role, name in layout.roles.items()
     }
-    schema = Schema.infer(parsed.select(layout.features), layout.categorical) if columns.features != [] else Schema([])
+    wants_features = columns.features is None or len(columns.features) > 0
+    schema = Schema.infer(parsed.select(layout.features), layout.categorical) if wants_features else Schema([])
     labels = values.pop("label", np.full(frame.height, np.nan))
     return RankingData.from_rows(schema.encode(parsed), labels, Grouping.of(values.pop("qid")), schema, values)
 
 
-def _role(role: str, series: pl.Series, table: Table) -> np.ndarray:
+def _role_values(role: str, series: pl.Series, table: Table) -> np.ndarray:
     if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
         return series.cast(pl.String).to_numpy()
     if role in ID_ROLES:
-        values = (parse_ids(series, table.place) if table.lines is not None else series).to_numpy()
+        values = (parse_ids(series, table.place) if table.is_text else series).to_numpy()
         good, rule = series.is_not_null().to_numpy(), "present"
     elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
         values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)

@@ -49,9 +49,17 @@ class Partitions:
     def per_row(self, take: Callable[..., np.ndarray], *per_part: Any) -> da.Array:
         return self.array(take, [(rows,) for rows in self.rows], *per_part)
 
+    def each(self, measure: Callable[[RankingData], Any]) -> list[Any]:
+        return self.client.gather(self.client.map(measure, self.futures, pure=False))
+
     def channel_values(self) -> da.Array | None:
-        channel = self.channel
-        return None if channel is None else self.per_row(lambda data: data.columns[channel])
+        """Weights get a mean of 1, as they do in one process."""
+        if (channel := self.channel) is None:
+            return None
+        mean = 1.0
+        if channel in ("weight", "query_weight"):
+            mean = float(np.average(self.each(lambda data: data.columns[channel].mean()), weights=self.rows))
+        return self.per_row(lambda data: data.columns[channel] / mean)
 
 
 def partition(client: Any, source: Any, columns: Columns, prepare: Callable[[RankingData], RankingData]) -> Partitions:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from distributed import Client, LocalCluster
 
+from gbrank.core.targets import query_of_rows
 from gbrank.core.threads import usable_threads
 from gbrank.data.schema import Schema
 from gbrank.hosts.callbacks import Fields
 from gbrank.hosts.dask.partitions import Partitions
-from gbrank.hosts.lightgbm.adapters import LGBMRankerObjective
+from gbrank.hosts.lightgbm.adapters import LightGBMObjective
 from gbrank.hosts.xgboost.adapters import XGBoostObjective
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE
 from gbrank.losses import Loss
@@ -58,29 +59,31 @@ def watched(client: Client, work: Callable[[], Any]) -> Any:
             return result.result()
 
 
-def _field(channel: str | None) -> str:
+def _side_field(channel: str | None) -> str:
     return "row_weights" if channel in (None, "weight", "query_weight") else str(channel)
 
 
-class _LightGBMWorker(LGBMRankerObjective):
+class _LightGBMWorker(LightGBMObjective):
     """Reads its side data from the sample weights, which LightGBM only passes on."""
 
-    field = "row_weights"
+    sees_all_rows = False
+    side_field = "row_weights"
 
     def fields(self, dataset: Any) -> Fields:
-        fields = dict(dataset.fields)
+        fields = super().fields(dataset)
         values = fields.pop("row_weights")
-        return fields | {self.field: values}
+        return fields | {self.side_field: values}
 
 
 class _XGBoostWorker(XGBoostObjective):
     """Reads its side data from the labels' lower bounds, since XGBoost on Dask refuses weights beside query ids."""
 
-    field = "row_weights"
+    sees_all_rows = False
+    side_field = "row_weights"
 
     def fields(self, dataset: Any) -> Fields:
         values = dataset.get_float_info("label_lower_bound")
-        return super().fields(dataset) | {self.field: values if len(values) else None}
+        return super().fields(dataset) | {self.side_field: values if len(values) else None}
 
 
 def train_lightgbm(parts: Partitions, loss: Loss, params: dict[str, Any], trees: int, seed: int, schema: Schema) -> Any:
@@ -88,8 +91,8 @@ def train_lightgbm(parts: Partitions, loss: Loss, params: dict[str, Any], trees:
 
     from gbrank.hosts.lightgbm.booster import native_names, with_categories
 
-    objective = _LightGBMWorker(loss)
-    objective.field = _field(parts.channel)
+    objective: Any = _LightGBMWorker(loss)
+    objective.side_field = _side_field(parts.channel)
     settings: dict[str, Any] = {"metric": "None", "verbosity": -1, "seed": seed, "feature_pre_filter": False} | params
     ranker = DaskLGBMRanker(client=parts.client, objective=objective, n_estimators=trees, **settings)
     warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")  # Said even of its own default.
@@ -110,20 +113,19 @@ def train_xgboost(parts: Partitions, loss: Loss, params: dict[str, Any], trees: 
     from gbrank.hosts.xgboost.booster import feature_types
 
     objective = _XGBoostWorker(loss)
-    objective.field = _field(parts.channel)
+    objective.side_field = _side_field(parts.channel)
     firsts = np.cumsum([0, *parts.queries[:-1]]).tolist()  # Rising ids, which XGBoost demands.
     matrix = xgboost_dask.DaskDMatrix(
         parts.client,
         parts.features(),
         parts.per_row(lambda data: data.labels),
-        qid=parts.per_row(lambda data, first: np.repeat(first + np.arange(len(data.group)), data.group), firsts),
+        qid=parts.per_row(lambda data, first: first + query_of_rows(data.group), firsts),
         label_lower_bound=parts.channel_values(),
         feature_types=feature_types(schema),
         enable_categorical=True,
     )
-    return xgboost_dask.train(parts.client, CUSTOM_OBJECTIVE | {"seed": seed} | params, matrix, trees, obj=objective)[
-        "booster"
-    ]
+    settings = CUSTOM_OBJECTIVE | {"seed": seed} | params
+    return xgboost_dask.train(parts.client, settings, matrix, trees, obj=objective)["booster"]
 
 
 TRAINERS = {"lightgbm": train_lightgbm, "xgboost": train_xgboost}

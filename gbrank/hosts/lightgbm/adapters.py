@@ -1,6 +1,5 @@
 """gbrank's losses and metrics in `lgb.train`, `lgb.cv` and `LGBMRanker`."""
 
-import threading
 import warnings
 from typing import Any
 
@@ -15,6 +14,15 @@ from gbrank.losses import Loss
 from gbrank.metrics import as_metric
 
 _THREAD_SETTINGS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
+
+
+def _scores_and_dataset(first: Any, second: Any) -> tuple[np.ndarray, Any]:
+    """LGBMRanker passes a callback the labels and the scores instead, and keeps the Dataset to itself."""
+    if not isinstance(second, np.ndarray):
+        return first, second
+    if (dataset := caller_variable("lightgbm.sklearn", "__call__", "dataset")) is None:
+        raise TypeError("Expected scores and a LightGBM Dataset, got two arrays. For arrays, use Loss.grad_hess.")
+    return second, dataset
 
 
 def _fields(dataset: Any) -> Fields:
@@ -76,57 +84,25 @@ class LightGBMObjective(Objective):
             )
         return lightgbm_team(booster.params)
 
+    def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+        return super().__call__(*_scores_and_dataset(scores, dataset))
+
 
 class LightGBMMetric(MetricCallback):
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
+        scores, dataset = _scores_and_dataset(scores, dataset)
         booster = caller_variable("lightgbm.basic", "__inner_eval", "self")
         team = Team.of() if booster is None else lightgbm_team(booster.params)
         return str(self.metric), self.value(scores, dataset, _fields(dataset), team), self.maximize
 
 
-class _Arrays:
-    """What LGBMRanker passes in place of a Dataset."""
-
-    used_indices = None
-
-    def __init__(self) -> None:
-        self.fields: Fields = {}
-
-    def get_position(self) -> None:
-        return None
-
-
-class LGBMRankerObjective(LightGBMObjective):
-    """LGBMRanker counts the parameters of its objective to decide what to pass."""
-
-    def __init__(self, loss: Loss | str) -> None:
-        super().__init__(loss)
-        self._by_thread: dict[int, _Arrays] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_by_thread": {}}
-
-    def fields(self, dataset: Any) -> Fields:
-        return dataset.fields
-
-    def __call__(self, labels: Any, scores: Any, weight: Any, group: Any) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
-        arrays = self._by_thread.setdefault(threading.get_ident(), _Arrays())
-        arrays.fields = {"labels": labels, "group": group, "row_weights": weight}
-        return super().__call__(scores, arrays)
-
-
 def lightgbm_objective(loss: Loss | str) -> LightGBMObjective:
-    """The value for `params["objective"]`. Each row's gradient and Hessian are multiplied by the row's weight."""
+    """The value for `objective`. Each row's gradient and Hessian are multiplied by the row's weight."""
     return LightGBMObjective(loss)
 
 
-def lgbm_ranker_objective(loss: Loss | str) -> LGBMRankerObjective:
-    """The value for `LGBMRanker(objective=...)`."""
-    return LGBMRankerObjective(loss)
-
-
 def lightgbm_metric(metric: str = "ndcg@10", **options: Any) -> LightGBMMetric:
-    """The value for `feval`. The options are `gain`, `empty` and `max_label`, as in `evaluate`."""
+    """The value for `feval` or `eval_metric`. The options are `gain`, `empty` and `max_label`, as in `evaluate`."""
     return LightGBMMetric(as_metric(metric, **options))
 
 

@@ -20,24 +20,19 @@ def with_float32_thresholds(model: str, features: Matrix) -> str:
     trees = list(_SPLITS.finditer(model))
     if not trees:
         return model
-    columns, thresholds = (
-        np.array([value for tree in trees for value in tree[part].split()], float) for part in (1, 2)
-    )
+    columns = np.array([value for tree in trees for value in tree[1].split()], int)
+    thresholds = np.array([value for tree in trees for value in tree[2].split()], float)
     nearest = thresholds.clip(-3e38, 3e38).astype(np.float32)
     lowered = np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest).astype(float)
     lowered = np.where(np.abs(thresholds) < 3e38, lowered, thresholds)
     if features.dtype != np.float32:
         sample = features[:: -(-features.shape[0] // _SAMPLED_ROWS)]
         sample = sample.tocsc() if sparse.issparse(sample) else sample
-        for column in np.unique(columns).astype(int):
-            values, own = (
-                np.sort(sample[:, column].data if sparse.issparse(sample) else sample[:, column]),
-                columns == column,
-            )
-            moves_a_row = np.searchsorted(values, lowered[own], "right") < np.searchsorted(
-                values, thresholds[own], "right"
-            )
-            lowered[own] = np.where(moves_a_row, thresholds[own], lowered[own])
+        for column in np.unique(columns):
+            values = np.sort(sample[:, column].data if sparse.issparse(sample) else sample[:, column])
+            old, new = thresholds[columns == column], lowered[columns == column]
+            moves_a_row = np.searchsorted(values, new, "right") < np.searchsorted(values, old, "right")
+            lowered[columns == column] = np.where(moves_a_row, old, new)
     texts = map(repr, lowered.tolist())
     model = _SPLITS.sub(
         lambda tree: tree[0].removesuffix(tree[2]) + " ".join(next(texts) for _ in tree[2].split()), model

@@ -9,12 +9,12 @@ from gbrank.hosts.trees import Split, Tree
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def trees(booster: Any) -> list[Tree]:
+def trees(booster: Any, names: list[str]) -> list[Tree]:
     model = booster.dump_model()
     if model["num_tree_per_iteration"] != 1:
         raise ValueError("A model with several outputs cannot be exported in this format.")
     share = 1 / len(model["tree_info"]) if model["average_output"] else 1.0
-    return [_convert(tree["tree_structure"], share, model["feature_names"]) for tree in model["tree_info"]]
+    return [_convert(tree["tree_structure"], share, names) for tree in model["tree_info"]]
 
 
 def _convert(node: dict[str, Any], share: float, names: list[str]) -> Tree:

@@ -95,7 +95,7 @@ def importances(booster: xgb.Booster) -> np.ndarray:
 
 def save(booster: xgb.Booster, path: Path) -> None:
     """By XGBoost's own rule: JSON under a name that ends in .json, and its binary form under any other."""
-    path.write_bytes(booster.save_raw("json" if path.suffix == ".json" else "ubj"))
+    path.write_bytes(booster.save_raw("json" if path.suffix.lower() == ".json" else "ubj"))
 
 
 def load(path: Path) -> xgb.Booster:

@@ -32,7 +32,10 @@ SEARCH_SPACE = {
 def xgboost_params(
     loss: Loss | str, n_rows: int | None = None, n_queries: int | None = None, **params: Any
 ) -> dict[str, Any]:
-    """Tree settings for data of this size. Further XGBoost parameters replace the preset's."""
+    """Tree settings for data of this size, to go with `obj=xgboost_objective(loss)`.
+
+    Further XGBoost parameters replace the preset's.
+    """
     return CUSTOM_OBJECTIVE | preset(as_loss(loss), n_rows, n_queries) | check_params(params)
 
 
@@ -54,7 +57,14 @@ def check_params(params: dict[str, Any]) -> dict[str, Any]:
         check_choice("XGBoost parameter", name, _known_names())
     if "objective" in params:
         raise ValueError("objective is no tree setting. Give the loss as loss=.")
-    return {_MAIN_NAMES.get(name, name): value for name, value in params.items()}
+    checked = {_MAIN_NAMES.get(name, name): value for name, value in params.items()}
+    if isinstance(signs := checked.get("monotone_constraints"), list):  # As YAML gives it. XGBoost wants a tuple.
+        checked["monotone_constraints"] = tuple(signs)
+    if isinstance(groups := checked.get("interaction_constraints"), list) and all(
+        isinstance(feature, int) for group in groups for feature in group
+    ):
+        checked["interaction_constraints"] = json.dumps(groups)  # XGBoost reads a list as one of names.
+    return checked
 
 
 @cache

@@ -9,14 +9,13 @@ import xgboost as xgb
 from gbrank.hosts.trees import Split, Tree
 
 
-def trees(booster: Any) -> list[Tree]:
+def trees(booster: Any, names: list[str]) -> list[Tree]:
     learner = json.loads(booster.save_raw("json"))["learner"]
     settings, kind = learner["learner_model_param"], learner["gradient_booster"]["name"]
     if int(settings["num_class"]) > 1 or int(settings["num_target"]) > 1:
         raise ValueError("A model with several outputs cannot be exported in this format.")
     if kind != "gbtree":
         raise ValueError(f"This format holds booster 'gbtree', not {kind!r}.")
-    names = learner.get("feature_names") or [f"f{index}" for index in range(int(settings["num_feature"]))]
     converted = [_convert(tree, 0, names) for tree in learner["gradient_booster"]["model"]["trees"]]
     return converted + ([base] if (base := _base_margin(booster, converted)) else [])
 
