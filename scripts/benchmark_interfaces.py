@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from contextlib import ExitStack
 from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
 import polars as pl
 import xgboost as xgb
-from timing import THREADS, print_table, seconds, shaped
+from timing import SHAPES, THREADS, print_table, seconds, shaped
 
 import gbrank
 
@@ -60,8 +61,8 @@ def interfaces(data, folder):
         "evaluate, map, err and auc": lambda: gbrank.evaluate(scores, y, qid, ["map", "err", "auc"]),
         "evaluate, shuffled text ids": lambda: gbrank.evaluate(scores, y, text_ids),
         "Ranker.fit, 20 trees": lambda: gbrank.Ranker(**FIT).fit(X, y, qid),
-        "the same in XGBoost": lambda: gbrank.Ranker(host="xgboost", **FIT).fit(X, y, qid),
-        "the same with query_features": lambda: gbrank.Ranker(query_features="zscore", **FIT).fit(X, y, qid),
+        "Ranker.fit, XGBoost": lambda: gbrank.Ranker(host="xgboost", **FIT).fit(X, y, qid),
+        "Ranker.fit, query_features": lambda: gbrank.Ranker(query_features="zscore", **FIT).fit(X, y, qid),
         "Ranker.predict, polars": lambda: ranker.predict(frame),
         "read, LETOR": lambda: gbrank.read(folder / "rows.txt"),
         "read, CSV": lambda: gbrank.read(folder / "rows.csv"),
@@ -73,19 +74,19 @@ def interfaces(data, folder):
 
 
 def sizes():
-    cases, times = (
-        {f"mixed, {n:,}": mixed(n) for n in SIZES}
-        | {f"{s}, 300,000": shaped(s, SIZES[1], 20) for s in ("short", "web", "long")},
-        {},
-    )
-    for data in cases.values():
-        with tempfile.TemporaryDirectory() as folder:
-            for name, work in interfaces(data, Path(folder)).items():
-                times.setdefault(name, []).append(min(seconds(work) for _ in range(2 if len(data.labels) > 1e6 else 3)))
-    rows = [
-        [name, *(f"{t * 1e3:,.2f}" if t < 0.01 else f"{t * 1e3:,.0f}" for t in ts), f"{ts[2] / ts[1]:.1f}×"]
-        for name, ts in times.items()
-    ]
+    """The least of ten calls, or of two fits. The cases take turns, so a slow spell falls on all of them."""
+    cases = {f"mixed, {rows:,}": mixed(rows) for rows in SIZES}
+    cases |= {f"{shape}, 300,000": shaped(shape, SIZES[1], 20) for shape in SHAPES}
+    rows = []
+    with ExitStack() as stack:
+        calls = [interfaces(data, Path(stack.enter_context(tempfile.TemporaryDirectory()))) for data in cases.values()]
+        for name in calls[0]:
+            turns = [
+                [seconds(case[name]) for case in calls for _ in range(2)] for _ in range(1 if "fit" in name else 5)
+            ]
+            times = np.reshape(turns, (len(turns), len(calls), 2)).min(axis=(0, 2))
+            shown = [f"{t * 1e3:,.2f}" if t < 0.01 else f"{t * 1e3:,.0f}" for t in times]
+            rows.append([name, *shown, f"{times[2] / times[1]:.1f}×"])
     print_table("Milliseconds a call, 20 features", ["Interface", *cases, "10× the rows"], rows)
 
 

@@ -32,12 +32,6 @@ def gains_of(labels: np.ndarray, gain: Gain) -> np.ndarray:
     return gains
 
 
-def relevance_of(labels: np.ndarray) -> np.ndarray:
-    """1 where the label is above 0, in float64."""
-    require(labels >= 0, labels, "labels", "0 or more")
-    return (labels > 0).astype(np.float64)
-
-
 def stop_chances(labels: np.ndarray, gain: Gain, max_label: float) -> np.ndarray:
     """ERR's chance that a row satisfies the user: (2^label - 1) / 2^max_label, or label / max_label."""
     require(labels <= max_label, labels, "labels", f"at most max_label={max_label:g} for ERR")

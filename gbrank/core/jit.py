@@ -11,16 +11,44 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
 
 Compiled = Callable[..., Any]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _LowerForSize(Lower):
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.function.attributes.add("optsize")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LoweringForSize(NativeLowering):
+    _name, lowering_class = "gbrank_lowering_for_size", _LowerForSize
+
+
+class _InnerCompiler(CompilerBase):
+    """Leaves unrolling to the entry that inlines the function. Unrolled anew in each caller, loops compile slowly."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [(_LoweringForSize if one is NativeLowering else one, text) for one, text in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
+
 def jit(function: Compiled, *, allocates: bool = False) -> Compiled:
     """A function that only other compiled code calls. One that `allocates` runs users' code, and checks bounds."""
-    extra = {"_nrt": True, "boundscheck": True} if allocates else {"_nrt": False, "forceinline": True}
-    return njit(function, no_cpython_wrapper=True, **extra, **_OPTIONS)
+    if allocates:
+        return njit(function, no_cpython_wrapper=True, _nrt=True, boundscheck=True, **_OPTIONS)
+    return njit(
+        function, no_cpython_wrapper=True, _nrt=False, forceinline=True, pipeline_class=_InnerCompiler, **_OPTIONS
+    )
 
 
 def driver(function: Compiled) -> Compiled:

@@ -97,10 +97,13 @@ def _stable_order(codes: np.ndarray) -> np.ndarray:
 
 def _number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Codes by first appearance, and where each code first appears."""
-    if ids.dtype == object:  # Each id becomes the place of its first appearance.
-        ids = np.fromiter(map(dict[Any, int]().setdefault, ids, itertools.count()), np.int64, len(ids))
-    distinct, codes = np.unique(ids, return_inverse=True)
-    firsts = np.full(len(distinct), len(ids))
-    np.minimum.at(firsts, codes, np.arange(len(ids)))
-    by_appearance = np.argsort(firsts)
-    return np.argsort(by_appearance)[codes], firsts[by_appearance]
+    places = np.arange(len(ids))
+    if ids.dtype == object:
+        first_place = np.fromiter(map(dict[Any, int]().setdefault, ids, itertools.count()), np.int64, len(ids))
+    else:
+        distinct, codes = np.unique(ids, return_inverse=True)
+        firsts = np.full(len(distinct), len(ids))
+        np.minimum.at(firsts, codes, places)
+        first_place = firsts[codes]
+    is_first = first_place == places
+    return np.cumsum(is_first)[first_place] - 1, np.flatnonzero(is_first)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gbrank.core.checks import as_numbers, require
+from gbrank.core.gains import Gain, gains_of
 
 MAX_QUERY_ROWS = 2**26
 MAX_PROPENSITY_RATIO = 100  # Lower propensities are clipped, or one lucky click would outweigh all the others.
@@ -63,6 +64,16 @@ class Targets:
         """Query indices that cut the rows into threads' tasks of similar size."""
         firsts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], _CHUNK_ROWS))
         return np.unique(np.append(firsts, len(self.sizes)))
+
+    @cached_property
+    def relevance(self) -> np.ndarray:
+        """1 where the label is above 0. Shared, like `gains`, so never change it in place."""
+        require(self.labels >= 0, self.labels, "labels", "0 or more")
+        return (self.labels > 0).astype(np.float64)
+
+    @cached_property
+    def gains(self) -> Callable[[Gain], np.ndarray]:
+        return cache(partial(gains_of, self.labels))
 
     def per_query(self, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
         return reduction.reduceat(values, self.offsets[:-1])

@@ -19,7 +19,7 @@ import numpy as np
 
 from gbrank.core.best_order import ideal_dcg
 from gbrank.core.checks import require
-from gbrank.core.gains import Gain, discounts_of, gains_of, parse_metric, relevance_of, stop_chances
+from gbrank.core.gains import Gain, discounts_of, gains_of, parse_metric, stop_chances
 from gbrank.core.jit import jit
 from gbrank.core.lanes import LANES, Vector, floats
 from gbrank.core.memory import Pointer, at, store
@@ -54,7 +54,7 @@ def metric_swaps(targets: Targets, metric: str, gain: Gain, max_label: float, id
         raise ValueError(f"propensity= cannot debias {metric!r}, which is no sum over rows. Aim at 'ndcg' or 'dcg'.")
     if name == "err":
         return swaps_of(ERR, stop_chances(targets.labels, gain, max_label), discounts)
-    relevant = relevance_of(targets.labels)
+    relevant = np.sign(gains_of(targets.labels, "linear"))
     if name == "mrr":
         return swaps_of(ERR, relevant, discounts)
     return swaps_of(MAP, relevant / targets.per_row(targets.per_query(np.add, relevant).clip(1, cutoff)), discounts)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbrank.core.gains import discounts_of, relevance_of
+from gbrank.core.gains import discounts_of
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register, relevant_counts
@@ -33,7 +33,7 @@ class MAP(Metric):
 
     def sums(self, targets: Targets) -> PerQuery:
         discounts = discounts_of(targets.longest, self.cutoff, logarithmic=False)
-        return bind_rankings(_queries, targets, relevance_of(targets.labels), discounts)
+        return bind_rankings(_queries, targets, targets.relevance, discounts)
 
     def best(self, judged: Targets) -> np.ndarray:
         return relevant_counts(judged).clip(0, self.cutoff)

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from gbrank.core.checks import check_choice, check_positive
-from gbrank.core.gains import GAINS, Gain, parse_metric, relevance_of
+from gbrank.core.gains import GAINS, Gain, parse_metric
 from gbrank.core.targets import Targets
 from gbrank.core.threads import Team
 from gbrank.metrics.rankings import PerQuery
@@ -97,7 +97,7 @@ def query_weights(targets: Targets) -> np.ndarray:
 
 
 def relevant_counts(targets: Targets) -> np.ndarray:
-    return targets.per_query(np.add, relevance_of(targets.labels))
+    return targets.per_query(np.add, targets.relevance)
 
 
 def register(name: str) -> Callable[[MetricClass], MetricClass]:

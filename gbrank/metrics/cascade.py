@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbrank.core.gains import discounts_of, relevance_of, stop_chances
+from gbrank.core.gains import discounts_of, stop_chances
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register
@@ -54,7 +54,7 @@ class MRR(Metric):
     """1 / the rank of the first row whose label is above 0."""
 
     def chances(self, targets: Targets) -> np.ndarray:
-        return relevance_of(targets.labels)
+        return targets.relevance
 
     def sums(self, targets: Targets) -> PerQuery:
         discounts = discounts_of(targets.longest, self.cutoff, logarithmic=False)

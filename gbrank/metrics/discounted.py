@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from gbrank.core.best_order import ideal_dcg
-from gbrank.core.gains import discounts_of, gains_of, relevance_of
+from gbrank.core.gains import discounts_of
 from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register, relevant_counts
@@ -35,7 +35,7 @@ class DCG(Metric):
     can_debias = True
 
     def sums(self, targets: Targets) -> PerQuery:
-        gains = targets.debiased(gains_of(targets.labels, self.gain))
+        gains = targets.debiased(targets.gains(self.gain))
         return bind_rankings(_queries, targets, gains, discounts_of(targets.longest, self.cutoff))
 
 
@@ -58,7 +58,7 @@ class NDCG(_Share, DCG):
     """DCG over that of the best order of the query's judged rows."""
 
     def best(self, judged: Targets) -> np.ndarray:
-        return ideal_dcg(judged, judged.debiased(gains_of(judged.labels, self.gain)), self.cutoff)
+        return ideal_dcg(judged, judged.debiased(judged.gains(self.gain)), self.cutoff)
 
 
 @register("precision")
@@ -79,11 +79,11 @@ class Recall(_Share):
         return _hits(targets, self.cutoff, 1.0)
 
     def best(self, judged: Targets) -> np.ndarray:
-        return judged.per_query(np.add, judged.debiased(relevance_of(judged.labels)))
+        return judged.per_query(np.add, judged.debiased(judged.relevance))
 
 
 def _hits(targets: Targets, cutoff: int | None, worth: np.ndarray | float) -> PerQuery:
-    gains = targets.debiased(relevance_of(targets.labels)) * worth
+    gains = targets.debiased(targets.relevance) * worth
     return bind_rankings(_queries, targets, gains, np.sign(discounts_of(targets.longest, cutoff)))
 
 
@@ -94,7 +94,7 @@ class AUC(Metric):
     takes_cutoff = False
 
     def sums(self, targets: Targets) -> PerQuery:
-        rank_sums = bind_rankings(_queries, targets, relevance_of(targets.labels), np.arange(1.0, targets.longest + 1))
+        rank_sums = bind_rankings(_queries, targets, targets.relevance, np.arange(1.0, targets.longest + 1))
         found = relevant_counts(targets)
         worst = found * targets.sizes - found * (found - 1) / 2
         return lambda scores, team: worst - rank_sums(scores, team)
