@@ -8,6 +8,7 @@ import sys
 import tempfile
 import tracemalloc
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 
 import lightgbm as lgb
@@ -17,16 +18,17 @@ import xgboost as xgb
 from timing import SHAPES, THREADS, print_table, seconds, shaped
 
 import gbrank
+from gbrank.core.targets import query_of_rows
 
 SIZES = (1_000, 300_000, 3_000_000)
 FIT = {"max_trees": 20, "n_jobs": THREADS}
 
 
 def mixed(rows):
-    """Query sizes from 1 to 3,000, most of them small."""
-    data = gbrank.synthetic(1, (rows, rows), 20)
-    sizes = np.random.default_rng(0).lognormal(3, 1.3, rows).astype(int).clip(1, 3000)
-    qid = np.repeat(np.arange(rows // 4), sizes[: rows // 4])[:rows]
+    """Query sizes from 1 to 3,000, most of them small. They repeat, so ten times the rows hold ten times the pairs."""
+    data, period = gbrank.synthetic(1, (rows, rows), 20), min(rows, SIZES[1])
+    sizes = np.random.default_rng(0).lognormal(3, 1.3, period // 4).astype(int).clip(1, 3000)
+    qid = query_of_rows(np.tile(np.bincount(query_of_rows(sizes)[:period]), rows // period))
     return gbrank.RankingData(data.features, data.labels, qid, np.bincount(qid), data.schema, data.source_rows)
 
 
@@ -40,10 +42,17 @@ def write_files(data, folder):
     )
 
 
+@cache
+def fitted_ranker():
+    """One for every size, since the preset would grow deeper trees on more data."""
+    data = mixed(SIZES[1])
+    return gbrank.Ranker(**FIT).fit(data.features, data.labels, data.qid)
+
+
 def interfaces(data, folder):
     X, y, qid, scores = data.features, data.labels, data.qid, data.features[:, 0].astype(float)
     order, position = np.random.default_rng(0).permutation(len(y)), np.arange(len(y)) % 20 + 1
-    ranker, frame = gbrank.Ranker(**FIT).fit(X, y, qid), pl.DataFrame(X)
+    ranker, frame = fitted_ranker(), pl.DataFrame(X)
     text_ids = qid[order].astype(str).astype(object)
     dataset = lgb.Dataset(X[:, :1], y, group=data.group, params={"verbosity": -1}).construct()
     matrix = xgb.DMatrix(X[:, :1], y, group=data.group)
@@ -99,20 +108,19 @@ def traced(work):
     return peak
 
 
+def first_call(loss, scores, dataset):
+    return gbrank.lightgbm_objective(loss)(scores, dataset)
+
+
 def memory():
     peaks = {}
     for rows in SIZES[1:]:
         data = mixed(rows)
         with tempfile.TemporaryDirectory() as folder:
             work = interfaces(data, Path(folder))
-            dataset = lgb.Dataset(
-                data.features[:, :1], data.labels, group=data.group, params={"verbosity": -1}
-            ).construct()
-            scores = np.zeros(rows)
+            dataset = lgb.Dataset(data.features[:, :1], data.labels, group=data.group, params={"verbosity": -1})
             for loss in ("yetirank", "lambdarank", "bpr", "softmax"):
-                work[f"a new {loss} objective"] = lambda loss=loss, s=scores, d=dataset: gbrank.lightgbm_objective(
-                    loss
-                )(s, d)
+                work[f"a new {loss} objective"] = partial(first_call, loss, np.zeros(rows), dataset.construct())
             for name, call in work.items():
                 call()
                 peaks.setdefault(name, []).append(traced(call) / rows)
