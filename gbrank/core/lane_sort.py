@@ -9,11 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from gbrank.core.jit import jit
-from gbrank.core.lanes import LANES, maximum, minimum
+from gbrank.core.lanes import INT32, LANES, has_avx512, maximum, minimum
 from gbrank.core.memory import Pointer, address
 
 BLOCK = 8
@@ -67,13 +68,18 @@ def network(group: int) -> Network:
 
 
 def _in_registers(context: Any, builder: Any, kind: Any, keys: Any, blocks: Any, steps: Any) -> None:
-    firsts = [address(context, builder, kind, keys, builder.mul(b, b.type(BLOCK * LANES)), lanes=True) for b in blocks]
-    pointers = [builder.gep(first, [blocks[0].type(row)]) for first in firsts for row in range(BLOCK)]
-    rows = [builder.load(pointer, align=4) for pointer in pointers]
-    for i, j in steps:
-        rows[i], rows[j] = maximum(builder, rows[i], rows[j]), minimum(builder, rows[i], rows[j])
-    for pointer, row in zip(pointers, rows, strict=True):
-        builder.store(row, pointer, align=4)
+    # Without AVX-512, all 16 lanes of two blocks would need twice the registers that there are.
+    width = LANES if has_avx512(context) else LANES // 2
+    part, steps = ir.VectorType(INT32, width).as_pointer(), list(steps)
+    firsts = [address(context, builder, kind, keys, builder.mul(b, b.type(BLOCK * LANES))) for b in blocks]
+    for lane in range(0, LANES, width):
+        places = [builder.gep(first, [INT32(row * LANES + lane)]) for first in firsts for row in range(BLOCK)]
+        pointers = [builder.bitcast(place, part) for place in places]
+        rows = [builder.load(pointer, align=4) for pointer in pointers]
+        for i, j in steps:
+            rows[i], rows[j] = maximum(builder, rows[i], rows[j]), minimum(builder, rows[i], rows[j])
+        for pointer, row in zip(pointers, rows, strict=True):
+            builder.store(row, pointer, align=4)
 
 
 @intrinsic

@@ -35,6 +35,11 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
 
 
+def has_avx512(context: Any) -> bool:
+    """Whether the target holds all the lanes in one register, and has cheap masks."""
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
 def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     picks = list(picks)
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(picks))
@@ -171,6 +176,17 @@ def count_from(builder: Any, first: Any) -> Any:
 def counting(_: Any, first: Any) -> Any:
     """first, first + 1, ... first + 15."""
     return INTS(types.int32), lambda context, builder, signature, args: count_from(builder, args[0])
+
+
+@intrinsic
+def counting_within(_: Any, first: Any, start: Any, stop: Any) -> Any:
+    """Whether start <= counting(first) < stop, in one comparison. `start` must not exceed `stop`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offsets, length = count_from(builder, builder.sub(args[0], args[1])), builder.sub(args[2], args[1])
+        return builder.icmp_unsigned("<", offsets, repeat(builder, length))
+
+    return FLAGS(types.int32, types.int32, types.int32), emit
 
 
 def fold(builder: Any, combine: Callable[..., Any], value: Any, width: int) -> Any:

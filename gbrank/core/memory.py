@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gbrank.core.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, repeat, shuffle
+from gbrank.core.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, has_avx512, repeat, shuffle
 
 Pointer = Any  # How annotations spell the result of `at`.
 _ALIGNMENT = 4
@@ -85,7 +85,13 @@ def store_until(_: Any, memory: Any, index: Any, stop: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = address(context, builder, memory, args[0], args[1], lanes=True)
         operands = [args[3], pointer, INT32(_ALIGNMENT), _below(builder, args[1], args[2])]
-        call_llvm(builder, "llvm.masked.store.{}.p0", args[3].type, ir.VoidType(), operands)
+        # AMD's masked stores are slow before AVX-512, so there only a last, partial store pays for one.
+        whole = builder.icmp_signed(">=", builder.sub(args[2], args[1]), args[1].type(LANES))
+        with builder.if_else(whole.type(0) if has_avx512(context) else whole) as (plain, masked):
+            with plain:
+                builder.store(args[3], pointer, align=_ALIGNMENT)
+            with masked:
+                call_llvm(builder, "llvm.masked.store.{}.p0", args[3].type, ir.VoidType(), operands)
 
     return types.none(memory, types.intp, types.intp, Lanes(memory.dtype)), emit
 

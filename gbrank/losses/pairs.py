@@ -9,7 +9,7 @@ import numpy as np
 
 from gbrank.core.jit import Compiled, driver, jit
 from gbrank.core.lane_math import exp
-from gbrank.core.lanes import LANES, Vector, counting, floats, total
+from gbrank.core.lanes import LANES, Vector, counting_within, floats, total
 from gbrank.core.memory import as_doubles, as_ints, at, load, load_pairs, store, store_totals
 from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
 from gbrank.core.targets import Targets
@@ -57,7 +57,8 @@ def _logistic_of_exps(loser: Vector, first: Vector, second: Vector) -> tuple[Vec
 @jit
 def weighted(weight: Vector, slope: Vector, curvature: Vector, inside: Vector) -> tuple[Vector, Vector]:
     """What a pair adds to its upper row's gradient, and to both rows' Hessians."""
-    counts = inside & (weight != 0.0)
+    weight = np.where(inside, weight, 0.0)  # Not `inside & ...`: AVX2 combines flags slowly.
+    counts = weight != 0.0
     return np.where(counts, weight * slope, 0.0), np.where(counts, abs(weight) * curvature, 0.0)
 
 
@@ -77,7 +78,7 @@ def over_pairs(pair: Compiled, partners: Compiled, params: Any, query: Query, to
         own_grad, own_hess = floats(0.0), floats(0.0)
         while b < query.n:
             weight, slope, curvature = pair(params, query, a, b, floats(scores[a] - load(scores, b)))
-            g, h = weighted(weight, slope, curvature, (counting(b) >= first) & (counting(b) < query.n))
+            g, h = weighted(weight, slope, curvature, counting_within(b, first, query.n))
             store(grad, b, load(grad, b) - g)
             store(hess, b, load(hess, b) + h)
             own_grad, own_hess, pull = own_grad + g, own_hess + h, pull + abs(g)

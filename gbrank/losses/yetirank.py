@@ -15,7 +15,7 @@ from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, discounts_of, parse_metric
 from gbrank.core.jit import entry, jit
 from gbrank.core.lane_math import EXP_RANGE, exp
-from gbrank.core.lanes import LANES, counting, floats, ints
+from gbrank.core.lanes import LANES, counting, counting_within, floats, ints
 from gbrank.core.memory import (
     add_pair,
     as_doubles,
@@ -131,7 +131,7 @@ def _add_to_rows(query: Query, count: int, apart: int) -> None:
     """A row gets its pair below it and its pair above it in one visit."""
     slopes, curvatures, pairs = column(query, SLOPES), column(query, CURVATURES), column(query, PAIRS)
     for a in range(0, count, LANES):
-        has_above = (counting(a) >= apart) & (counting(a) < count)
+        has_above = counting_within(a, apart, count)
         grad = load_until(slopes, a + apart, count, 0.0) - np.where(has_above, load(slopes, a), 0.0)
         hess = load_until(curvatures, a + apart, count, 0.0) + np.where(has_above, load(curvatures, a), 0.0)
         store_pairs(pairs, a, grad, hess)

@@ -18,6 +18,14 @@ from gbrank.losses import bpr
 assert gbrank.BPR().grad_hess([0, 0], [1, 0], [2])[0].tolist() == [-0.5, 0.5]
 print(sum(bpr._queries.stats.cache_hits.values()))
 """
+WITH_THE_OTHER_REGISTER_LAYOUT = """
+import numpy as np, gbrank
+from gbrank.core import lanes
+real, asked = lanes.has_avx512, []
+lanes.has_avx512 = lambda context: asked.append(context) or not real(context)
+print(*np.ravel(gbrank.YetiRank().grad_hess(np.sin(np.arange(200)), np.arange(200) % 3, [5, 16, 179])))
+assert asked
+"""
 
 
 def test_four_processes_fill_an_empty_cache_and_the_next_one_reads_it(tmp_path, monkeypatch):
@@ -25,6 +33,13 @@ def test_four_processes_fill_an_empty_cache_and_the_next_one_reads_it(tmp_path, 
     racing = [subprocess.Popen([sys.executable, "-c", CACHE_HITS], stdout=subprocess.DEVNULL) for _ in range(4)]
     assert [process.wait() for process in racing] == [0] * 4
     assert run_python(CACHE_HITS).strip() == "1"
+
+
+def test_the_code_for_processors_with_and_without_avx512_agrees(tmp_path, monkeypatch):
+    expected = np.ravel(gbrank.YetiRank().grad_hess(np.sin(np.arange(200)), np.arange(200) % 3, [5, 16, 179]))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    other = np.array(run_python(WITH_THE_OTHER_REGISTER_LAYOUT).split(), float)
+    np.testing.assert_allclose(other, expected, rtol=1e-5, atol=1e-8)
 
 
 def test_the_import_and_the_help_load_nothing_heavy():
