@@ -1,6 +1,5 @@
 """From query ids of any type, in any row order, to rows that lie query after query."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,12 +20,12 @@ class Grouping:
     @classmethod
     def of(cls, qid: Any, rows: int | None = None, name: str = "qid") -> "Grouping":
         qid = as_ids(qid, rows, name)
-        starts = np.flatnonzero(np.append(True, qid[1:] != qid[:-1]))
-        run_sizes, (run_codes, firsts) = np.diff(starts, append=len(qid)), _number(qid[starts])
+        starts, run_sizes = _runs(qid)
+        run_codes, firsts = _number(qid[starts])
         if len(firsts) == len(starts):
             return cls(qid[starts], run_sizes, None)
         codes = np.repeat(run_codes, run_sizes)
-        return cls(qid[starts[firsts]], np.bincount(codes), _stable_order(codes))
+        return cls(qid[starts[firsts]], np.bincount(codes), _sorted_with_rows(codes)[1])
 
     @classmethod
     def given(cls, qid: Any, group: Any, rows: int) -> "Grouping":
@@ -89,21 +88,36 @@ def is_present(values: Any) -> np.ndarray:
         return np.array([value is not None and str(value == value) == "True" for value in values])
 
 
-def _stable_order(codes: np.ndarray) -> np.ndarray:
-    """NumPy sorts numbers ten times as fast as it argsorts them stably, so each row rides in the low bits."""
-    bits = len(codes).bit_length()
-    return np.sort(codes << bits | np.arange(len(codes))) & ((1 << bits) - 1)
+def _sorted_with_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The keys, less their highest bits, in stable order, and the row of each.
+
+    NumPy sorts numbers ten times as fast as it argsorts them stably, so each row rides in the low bits.
+    """
+    bits = len(keys).bit_length()
+    packed = np.sort(keys << bits | np.arange(len(keys)))
+    return packed >> bits, packed & ((1 << bits) - 1)
 
 
 def _number(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Codes by first appearance, and where each code first appears."""
-    places = np.arange(len(ids))
-    if ids.dtype == object:
-        first_place = np.fromiter(map(dict[Any, int]().setdefault, ids, itertools.count()), np.int64, len(ids))
+    """Codes by first appearance, and where each code first appears.
+
+    Sorting hashes stays fast on millions of shuffled ids, where a dict of them all would leave the cache.
+    """
+    if ids.dtype.kind in "iu":
+        hashes = ids.astype(np.int64)
     else:
-        distinct, codes = np.unique(ids, return_inverse=True)
-        firsts = np.full(len(distinct), len(ids))
-        np.minimum.at(firsts, codes, places)
-        first_place = firsts[codes]
-    is_first = first_place == places
-    return np.cumsum(is_first)[first_place] - 1, np.flatnonzero(is_first)
+        hashes = np.fromiter(map(hash, ids.astype(object, copy=False)), np.int64, len(ids))
+    keys, rows = _sorted_with_rows(hashes ^ hashes >> 32)  # Some ids differ only in their high bits.
+    starts, sizes = _runs(keys)
+    first_row = np.empty_like(rows)
+    first_row[rows] = np.repeat(rows[starts], sizes)
+    collided = np.flatnonzero(ids != ids[first_row])
+    first_row[collided] = list(map(dict[Any, int]().setdefault, ids[collided].tolist(), collided.tolist()))
+    is_first = first_row == np.arange(len(ids))
+    return np.cumsum(is_first)[first_row] - 1, np.flatnonzero(is_first)
+
+
+def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the length of each run of equal values."""
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return starts, np.diff(starts, append=len(values))
