@@ -73,8 +73,5 @@ def user_entry(function: Compiled) -> Compiled:
 
 @cache
 def _source_digest() -> str:
-    package = Path(__file__).parent.parent
-    sources = (path.read_bytes() for path in sorted(package.glob("*/*.py")))
-    return hashlib.sha256(
-        b"".join(source for source in sources if b"core.jit" in source or b"numba" in source)
-    ).hexdigest()[:12]
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
