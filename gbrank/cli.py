@@ -28,8 +28,8 @@ Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal m
 @app.command()
 def train(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Train one model and save it."""
+    from gbrank.commands.train import train
     from gbrank.experiment.config import load_config
-    from gbrank.experiment.train import train
 
     train(*load_config(config, data, out), overwrite)
 
@@ -37,7 +37,7 @@ def train(config: ConfigFile, data: DataFile = None, out: OutFolder = None, over
 @app.command()
 def compare(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Compare models on the same query folds, and write a report."""
-    from gbrank.experiment.compare import compare
+    from gbrank.commands.compare import compare
     from gbrank.experiment.config import load_config
 
     compare(*load_config(config, data, out), overwrite)
@@ -46,8 +46,8 @@ def compare(config: ConfigFile, data: DataFile = None, out: OutFolder = None, ov
 @app.command()
 def tune(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Search loss and tree settings, and write a config for train."""
+    from gbrank.commands.tune import tune
     from gbrank.experiment.config import load_config
-    from gbrank.experiment.tune import tune
 
     tune(*load_config(config, data, out), overwrite)
 
@@ -66,7 +66,7 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the scores and ranks of a file's rows, as CSV or Parquet."""
-    from gbrank.experiment.predict import predict
+    from gbrank.commands.predict import predict
 
     predict(run, file, out, overwrite, qid=qid, doc_id=doc_id, value=value, decimal=decimal)
 
@@ -91,7 +91,7 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure a ranking."""
-    from gbrank.experiment.evaluate import evaluate_file
+    from gbrank.commands.evaluate import evaluate_file
 
     roles = {"qid": qid, "label": label, "query_weight": query_weight, "propensity": propensity, "decimal": decimal}
     metrics = [name for listed in metric or ["ndcg@10"] for name in listed.split(",")]

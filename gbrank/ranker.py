@@ -15,7 +15,6 @@ from gbrank.core.checks import check_choice, naming_rows
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import SIDE_DATA, as_role
-from gbrank.core.threads import Team
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import Columns
@@ -29,6 +28,7 @@ from gbrank.model.model import Model
 from gbrank.model.pilot import with_learned_propensity
 from gbrank.model.recipe import Recipe
 from gbrank.model.training import fit
+from gbrank.simd.threads import Team
 
 _ROUTED = ("qid", "query_weights", "sample_weight", *SIDE_DATA)
 

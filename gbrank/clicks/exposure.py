@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import exp
-from gbrank.core.lanes import LANES, Vector, counting, floats, total
-from gbrank.core.memory import Pointer, at, load, store
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lane_math import exp
+from gbrank.simd.lanes import LANES, Vector, counting, floats, total
+from gbrank.simd.memory import Pointer, at, load, store
 
 _EARLIEST, _LATEST = -11.0, 3.5  # In log time from an item's own rate, outside which it next to never arrives.
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbrank.core.jit import entry
-from gbrank.core.memory import at
-from gbrank.core.threads import Team
-from gbrank.losses.queries import Gradients
+from gbrank.losses.drivers.queries import Gradients
+from gbrank.simd.jit import entry
+from gbrank.simd.memory import at
+from gbrank.simd.threads import Team
 
 _STEP = 0.3
 _DAMPING_ROWS = 50  # A position with fewer rows than this moves slowly.

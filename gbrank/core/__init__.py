@@ -1,1 +1,1 @@
-"""What every other layer builds on: compilation, SIMD lanes, threads, sorting and input checks."""
+"""Checked input: labels, query ids, side data and gains."""

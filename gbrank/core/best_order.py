@@ -3,11 +3,11 @@
 import numpy as np
 
 from gbrank.core.gains import discounts_of
-from gbrank.core.jit import entry
-from gbrank.core.memory import as_doubles, as_ints, at
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.core.scratch import column_stride, scratch
 from gbrank.core.targets import Targets
+from gbrank.simd.jit import entry
+from gbrank.simd.memory import as_doubles, as_ints, at
+from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.simd.scratch import column_stride, scratch
 
 
 def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from gbrank.core.outputs import read_json, whole, write_json
 from gbrank.data.folds import split_units
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
@@ -19,6 +18,7 @@ from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.splits import Split, count_splits, splits
 from gbrank.metrics import Metric
 from gbrank.model.evidence import Evidence
+from gbrank.model.outputs import read_json, whole, write_json
 from gbrank.model.training import Fit, fit
 
 

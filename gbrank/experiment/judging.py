@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.metrics import Metric, Scorer
 from gbrank.model.model import Model
+from gbrank.simd.threads import Team
 
 
 class Predictions(NamedTuple):

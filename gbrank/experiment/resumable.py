@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gbrank.core.outputs import publish
 from gbrank.experiment.console import say
 from gbrank.model.folder import check_destination, write_versions
 from gbrank.model.model import write_manifest
+from gbrank.model.outputs import publish
 
 _MARKER = ".gbrank-partial"
 

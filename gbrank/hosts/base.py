@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from gbrank.core.checks import check_choice, import_extra
-from gbrank.core.threads import Team
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
 from gbrank.hosts.callbacks import Objective
-from gbrank.hosts.trees import Tree
 from gbrank.losses import Loss
+from gbrank.serving.trees import Tree
+from gbrank.simd.threads import Team
 
 HostName = Literal["lightgbm", "xgboost", "catboost"]
 _MAX_DENSE_CELLS = 2**31

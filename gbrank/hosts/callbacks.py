@@ -17,9 +17,9 @@ from scipy.special import expit
 from gbrank.clicks.position_bias import PositionBias
 from gbrank.core.checks import as_numbers
 from gbrank.core.targets import Targets, checked_side_data
-from gbrank.core.threads import Team
 from gbrank.losses import Loss, as_loss
 from gbrank.metrics import Metric, Scorer
+from gbrank.simd.threads import Team
 
 Fields = dict[str, Any]  # The arguments of `Targets.checked`, as the host holds them.
 Bound = TypeVar("Bound")

@@ -8,8 +8,8 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers, check_choice, check_count, suggestion
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
-from gbrank.losses.queries import Gradients, Kernel, bind_kernel
+from gbrank.losses.drivers.queries import Gradients, Kernel, bind_kernel
+from gbrank.simd.threads import Team
 
 LOSSES: dict[str, type["Loss"]] = {}
 LossClass = TypeVar("LossClass", bound=type["Loss"])

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.checks import require
-from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import exp
-from gbrank.core.lanes import LANES, Vector, floats
-from gbrank.core.memory import at, load_until, store_until
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.queries import Batch, Kernel, Query, as_floats, over_queries
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lane_math import exp
+from gbrank.simd.lanes import LANES, Vector, floats
+from gbrank.simd.memory import at, load_until, store_until
 
 
 class BCEParams(NamedTuple):

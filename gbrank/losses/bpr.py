@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbrank.core.checks import check_count
-from gbrank.core.jit import entry, jit
-from gbrank.core.lanes import Vector
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.label_pairs import LabelOrder, label_order, over_label_pairs, win_weight
-from gbrank.losses.pairs import PAIR_COLUMNS, Term, check_pair_count, logistic_term
-from gbrank.losses.queries import Batch, Kernel, Query, over_queries
+from gbrank.losses.drivers.label_pairs import LabelOrder, label_order, over_label_pairs, win_weight
+from gbrank.losses.drivers.pairs import PAIR_COLUMNS, Term, check_pair_count, logistic_term
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, over_queries
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lanes import Vector
 
 
 @jit

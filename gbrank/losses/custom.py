@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from gbrank.core.jit import Compiled, jit, user_entry
-from gbrank.core.lanes import Vector, counting, floats
-from gbrank.core.memory import load
 from gbrank.core.targets import Targets
-from gbrank.losses import pairs
 from gbrank.losses.base import Loss
-from gbrank.losses.label_pairs import label_order, over_label_pairs, win_weight
-from gbrank.losses.pairs import all_below, lay_out_by_rank, over_pairs, write_back
-from gbrank.losses.queries import Batch, Kernel, Query, as_floats, column, over_queries
+from gbrank.losses.drivers import pairs
+from gbrank.losses.drivers.label_pairs import label_order, over_label_pairs, win_weight
+from gbrank.losses.drivers.pairs import all_below, lay_out_by_rank, over_pairs, write_back
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, column, over_queries
+from gbrank.simd.jit import Compiled, jit, user_entry
+from gbrank.simd.lanes import Vector, counting, floats
+from gbrank.simd.memory import load
 
 _PAIR_HELP = (
     "Pair functions get arrays of pairs. They can use arithmetic, comparisons, & and |, and NumPy's where, maximum, "

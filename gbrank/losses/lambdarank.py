@@ -11,17 +11,25 @@ import numpy as np
 
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, parse_metric
-from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import EXP_RANGE, exp, log
-from gbrank.core.lanes import LANES, Vector, floats, largest
-from gbrank.core.memory import Pointer, as_doubles, as_ints, at, gather, load, load_until, store
 from gbrank.core.targets import Targets
-from gbrank.losses import pairs
 from gbrank.losses.base import Loss, register
-from gbrank.losses.bundles import BUNDLE_COLUMNS, BUNDLE_FLOATS, Bundle, count_ranks, over_bundles, score_ranges
-from gbrank.losses.pairs import Term, all_below, lay_out_by_rank, logistic_pair, over_pairs, weighted, write_back
-from gbrank.losses.queries import Batch, Kernel, Query, column, over_schedule
-from gbrank.losses.swaps import DCG, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms
+from gbrank.losses.drivers import pairs
+from gbrank.losses.drivers.bundles import BUNDLE_COLUMNS, BUNDLE_FLOATS, Bundle, count_ranks, over_bundles, score_ranges
+from gbrank.losses.drivers.pairs import (
+    Term,
+    all_below,
+    lay_out_by_rank,
+    logistic_pair,
+    over_pairs,
+    weighted,
+    write_back,
+)
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, column, over_schedule
+from gbrank.losses.drivers.swaps import DCG, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lane_math import EXP_RANGE, exp, log
+from gbrank.simd.lanes import LANES, Vector, floats, largest
+from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, gather, load, load_until, store
 
 
 class LambdaRankParams(NamedTuple):

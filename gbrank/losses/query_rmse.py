@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbrank.core.jit import entry, jit
-from gbrank.core.lanes import LANES, doubles, floats, total
-from gbrank.core.memory import at, load_until, store_until
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.queries import Batch, Kernel, Query, as_floats, over_queries
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lanes import LANES, doubles, floats, total
+from gbrank.simd.memory import at, load_until, store_until
 
 
 @jit

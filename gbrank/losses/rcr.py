@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.checks import check_positive
-from gbrank.core.jit import entry, jit
-from gbrank.core.lanes import LANES, counting, floats, total
-from gbrank.core.memory import at, load_until, store_until
 from gbrank.core.targets import Targets
 from gbrank.losses.base import register
 from gbrank.losses.bce import BCE, chances, probability_labels
-from gbrank.losses.queries import Batch, Kernel, Query, over_queries
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, over_queries
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lanes import LANES, counting, floats, total
+from gbrank.simd.memory import at, load_until, store_until
 
 
 class RCRParams(NamedTuple):

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.gains import gains_of
-from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import exp
-from gbrank.core.lanes import LANES, Vector, counting, doubles, floats, largest, total
-from gbrank.core.memory import at, load, load_until, store, store_until
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, as_floats, over_queries
+from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, as_floats, over_queries
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lane_math import exp
+from gbrank.simd.lanes import LANES, Vector, counting, doubles, floats, largest, total
+from gbrank.simd.memory import at, load, load_until, store, store_until
 
 
 class SoftmaxParams(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 
 from gbrank.core.checks import check_positive
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.losses.base import Loss, as_loss, register
-from gbrank.losses.queries import Gradients
+from gbrank.losses.drivers.queries import Gradients
+from gbrank.simd.threads import Team
 
 
 @register("sum")

@@ -13,10 +13,17 @@ import numpy as np
 
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import GAINS, Gain, discounts_of, parse_metric
-from gbrank.core.jit import entry, jit
-from gbrank.core.lane_math import EXP_RANGE, exp
-from gbrank.core.lanes import LANES, counting, counting_within, floats, ints
-from gbrank.core.memory import (
+from gbrank.core.targets import Targets
+from gbrank.losses.base import Loss, register
+from gbrank.losses.confusion import as_confusion, signed_certainty
+from gbrank.losses.drivers.noisy_rankings import NOISY_COLUMNS, Sampler, draw_exact, draw_packed, packing_of, sampler
+from gbrank.losses.drivers.pairs import check_pair_count, logistic_pair, weighted
+from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, column, over_queries
+from gbrank.losses.drivers.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.lane_math import EXP_RANGE, exp
+from gbrank.simd.lanes import LANES, counting, counting_within, floats, ints
+from gbrank.simd.memory import (
     add_pair,
     as_doubles,
     as_ints,
@@ -30,15 +37,8 @@ from gbrank.core.memory import (
     store_pairs,
     store_until,
 )
-from gbrank.core.noise import GAUSSIAN, LOGISTIC, NO_NOISE, scramble
-from gbrank.core.ranking import score_range
-from gbrank.core.targets import Targets
-from gbrank.losses.base import Loss, register
-from gbrank.losses.confusion import as_confusion, signed_certainty
-from gbrank.losses.noisy_rankings import NOISY_COLUMNS, Sampler, draw_exact, draw_packed, packing_of, sampler
-from gbrank.losses.pairs import check_pair_count, logistic_pair, weighted
-from gbrank.losses.queries import NO_VALUES, Batch, Kernel, Query, column, over_queries
-from gbrank.losses.swaps import BY_RANK, SWAP_METRICS, Swaps, metric_swaps, swap_change, swap_terms, swaps_of
+from gbrank.simd.noise import GAUSSIAN, LOGISTIC, NO_NOISE, scramble
+from gbrank.simd.ranking import score_range
 
 _NOISES = {"logistic": LOGISTIC, "gaussian": GAUSSIAN, None: NO_NOISE}
 # The shares of geometric credit that the ranks left out would earn. Noise moves gradients by far more than the first.

@@ -9,8 +9,8 @@ import numpy as np
 from gbrank.core.checks import check_choice, check_positive
 from gbrank.core.gains import GAINS, Gain, parse_metric
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.metrics.rankings import PerQuery
+from gbrank.simd.threads import Team
 
 Empty = Literal["skip", "zero", "one"]
 _EMPTY_VALUES = {"skip": np.nan, "zero": 0.0, "one": 1.0}

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gbrank.core.gains import discounts_of, stop_chances
-from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register
 from gbrank.metrics.rankings import Lists, PerQuery, Ranking, bind_rankings, over_rankings, tie_at
+from gbrank.simd.jit import entry, jit
 
 _LOG_NEGLIGIBLE = -32.0
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from gbrank.core.best_order import ideal_dcg
 from gbrank.core.gains import discounts_of
-from gbrank.core.jit import entry, jit
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Metric, register, relevant_counts
 from gbrank.metrics.rankings import Lists, PerQuery, Ranking, bind_rankings, over_rankings, tie_at
+from gbrank.simd.jit import entry, jit
 
 
 @jit

@@ -9,8 +9,8 @@ from gbrank.core.checks import as_numbers, naming_rows, require
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping, as_ids
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.metrics.base import Empty, as_metric
+from gbrank.simd.threads import Team
 
 
 class Evaluation(dict[str, float]):

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbrank.core.jit import Compiled, driver, jit
-from gbrank.core.lanes import LANES, smallest
-from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, take_ticket
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.core.scratch import column_stride
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
+from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.lanes import LANES, smallest
+from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, take_ticket
+from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.simd.scratch import column_stride
+from gbrank.simd.threads import Team
 
 PerQuery = Callable[[np.ndarray, Team], np.ndarray]
 """(finite float64 scores, team) -> one value for each query."""

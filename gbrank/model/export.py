@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from gbrank.clicks.calibration import Calibrator
 from gbrank.core.checks import check_choice
-from gbrank.core.outputs import check_file_destination, whole
 from gbrank.data.schema import Schema
 from gbrank.hosts.base import get_exporter
-from gbrank.model.elasticsearch import tree_json
 from gbrank.model.model import Model
+from gbrank.model.outputs import check_file_destination, whole
+from gbrank.serving.elasticsearch import tree_json
 
 
 @dataclass(frozen=True)

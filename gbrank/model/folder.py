@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gbrank.core.outputs import refuse_existing, whole, write_json
 from gbrank.model.model import Model, read_manifest
+from gbrank.model.outputs import refuse_existing, whole, write_json
 
 _OWN_FILES = re.compile(
     r"(manifest|versions|results)\.json|model\.(txt|json|cbm)|(summary|per_query)\.csv|config\.yaml|report\.html"

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gbrank.clicks.calibration import Calibrator
-from gbrank.core.outputs import read_json, write_json
 from gbrank.core.query_ids import Grouping
-from gbrank.core.threads import usable_threads
 from gbrank.data.query_features import QueryFeatures, with_query_features
 from gbrank.data.schema import Encoded, Schema
 from gbrank.hosts.base import get_host
+from gbrank.model.outputs import read_json, write_json
+from gbrank.simd.threads import usable_threads
 
 FORMAT = 1
 MANIFEST = "manifest.json"

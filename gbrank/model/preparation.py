@@ -6,12 +6,12 @@ import numpy as np
 
 from gbrank.core.checks import naming_rows, require
 from gbrank.core.targets import query_of_rows
-from gbrank.core.threads import Team
 from gbrank.data.folds import held_out, split_units
 from gbrank.data.query_features import with_query_features
 from gbrank.data.ranking_data import RankingData
 from gbrank.losses import Loss
 from gbrank.model.recipe import Recipe
+from gbrank.simd.threads import Team
 
 _LEAST_QUERIES_TO_HOLD_OUT = 10
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.

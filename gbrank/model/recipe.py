@@ -5,13 +5,13 @@ from typing import Any
 
 from gbrank.clicks.calibration import CalibrationMethod
 from gbrank.core.checks import check_choice, check_count, check_positive
-from gbrank.core.threads import usable_threads
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.ranking_data import RankingData
 from gbrank.hosts.base import Job, get_host
 from gbrank.losses import Loss, YetiRank
 from gbrank.metrics import Metric, as_metric
 from gbrank.model.evidence import Evidence
+from gbrank.simd.threads import usable_threads
 
 
 @dataclass(frozen=True, kw_only=True)

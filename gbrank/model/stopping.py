@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.metrics import Metric
 from gbrank.metrics.significance import paired_difference
+from gbrank.simd.threads import Team
 
 
 class _Best(NamedTuple):

@@ -9,9 +9,9 @@ import pytest
 import xgboost as xgb
 
 import gbrank
-from gbrank.core.threads import Team, usable_threads
 from gbrank.hosts import callbacks
 from gbrank.metrics import METRICS
+from gbrank.simd.threads import Team, usable_threads
 from tests import support
 from tests.support import boost, dataset, objective, predict, toy
 

@@ -8,8 +8,8 @@ import pytest
 
 import gbrank
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
 from gbrank.losses import LOSSES, as_loss
+from gbrank.simd.threads import Team
 from tests import reference, support
 
 OPTIONS = {"sum": {"terms": [[2, "bpr"], [0.5, "softmax"]]}}

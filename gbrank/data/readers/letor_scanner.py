@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbrank.core.jit import entry, jit
-from gbrank.core.memory import Pointer, at
+from gbrank.simd.jit import entry, jit
+from gbrank.simd.memory import Pointer, at
 
 MAX_FEATURE_INDEX = 2_000_000
 OK, BAD_LABEL, BAD_FEATURE, LARGE_INDEX, REPEATED_INDEX, BAD_QID = range(6)

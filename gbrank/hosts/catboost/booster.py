@@ -10,11 +10,11 @@ import numpy as np
 
 from gbrank.core.checks import check_choice
 from gbrank.core.targets import query_of_rows
-from gbrank.core.threads import Team
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
 from gbrank.hosts.base import Job, Trained, dense
 from gbrank.losses import Loss
+from gbrank.simd.threads import Team
 
 MODEL_FILE = "model.cbm"
 L2 = "l2_leaf_reg"

@@ -11,7 +11,6 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from gbrank.core.targets import query_of_rows
-from gbrank.core.threads import usable_threads
 from gbrank.data.schema import Schema
 from gbrank.hosts.callbacks import Fields
 from gbrank.hosts.dask.partitions import Partitions
@@ -19,6 +18,7 @@ from gbrank.hosts.lightgbm.adapters import LightGBMObjective
 from gbrank.hosts.xgboost.adapters import XGBoostObjective
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE
 from gbrank.losses import Loss
+from gbrank.simd.threads import usable_threads
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers
 from gbrank.core.targets import offsets_of, query_of_rows
-from gbrank.core.threads import Team
 from gbrank.data.folds import row_folds
 from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, attached, caller_variable
 from gbrank.losses import Loss
 from gbrank.metrics import as_metric
+from gbrank.simd.threads import Team
 
 _THREAD_SETTINGS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 

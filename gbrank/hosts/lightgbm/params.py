@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import check_choice
-from gbrank.core.threads import Team
 from gbrank.hosts.lightgbm.adapters import LightGBMObjective, refuse_query_bagging
 from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
 from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
 from gbrank.losses import Loss, as_loss
+from gbrank.simd.threads import Team
 
 SEARCH_SPACE = {
     "max_depth": (2, 10, False),

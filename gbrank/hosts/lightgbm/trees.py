@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.hosts.trees import Split, Tree
+from gbrank.serving.trees import Split, Tree
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers
 from gbrank.core.targets import offsets_of
-from gbrank.core.threads import Team
 from gbrank.data.folds import row_folds
 from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, attach, attached, caller_variable
 from gbrank.losses import Loss
 from gbrank.metrics import as_metric
+from gbrank.simd.threads import Team
 
 _teams: weakref.WeakKeyDictionary[Any, Team] = weakref.WeakKeyDictionary()
 

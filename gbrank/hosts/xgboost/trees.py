@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xgboost as xgb
 
-from gbrank.hosts.trees import Split, Tree
+from gbrank.serving.trees import Split, Tree
 
 
 def trees(booster: Any, names: list[str]) -> list[Tree]:

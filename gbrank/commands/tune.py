@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gbrank.core.checks import import_extra
-from gbrank.core.outputs import write_json
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps, say, show_table
@@ -19,6 +18,7 @@ from gbrank.experiment.splits import folds_of, splits
 from gbrank.experiment.summary import footnote, printed_rows, summarize
 from gbrank.hosts.base import get_host
 from gbrank.model.folder import check_destination
+from gbrank.model.outputs import write_json
 
 _LOSS_SPACE: dict[str, dict[str, Any]] = {
     "yetirank": {"hessian": ["exact", "bound"], "noise_scale": (0.2, 4.0, True), "neighbors": (1, 4, False)},

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gbrank
-from gbrank.core.scratch import scratch
-from gbrank.core.threads import usable_threads
+from gbrank.simd.scratch import scratch
+from gbrank.simd.threads import usable_threads
 from tests.support import ROOT, run_python
 
 CACHE_HITS = """
@@ -20,7 +20,7 @@ print(sum(bpr._queries.stats.cache_hits.values()))
 """
 WITH_THE_OTHER_REGISTER_LAYOUT = """
 import numpy as np, gbrank
-from gbrank.core import lanes
+from gbrank.simd import lanes
 real, asked = lanes.has_avx512, []
 lanes.has_avx512 = lambda context: asked.append(context) or not real(context)
 print(*np.ravel(gbrank.YetiRank().grad_hess(np.sin(np.arange(200)), np.arange(200) % 3, [5, 16, 179])))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.core.best_order import best_order
-from gbrank.core.jit import Compiled, driver, jit
-from gbrank.core.lanes import LANES, Vector, floats
-from gbrank.core.memory import as_doubles, as_ints, at
-from gbrank.core.noise import scramble
 from gbrank.core.targets import Targets
-from gbrank.losses.pairs import ORDER, SCORES, VALUES, over_pairs, write_back
-from gbrank.losses.queries import NO_VALUES, Query, as_floats, column
+from gbrank.losses.drivers.pairs import ORDER, SCORES, VALUES, over_pairs, write_back
+from gbrank.losses.drivers.queries import NO_VALUES, Query, as_floats, column
+from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.lanes import LANES, Vector, floats
+from gbrank.simd.memory import as_doubles, as_ints, at
+from gbrank.simd.noise import scramble
 
 
 class LabelOrder(NamedTuple):

@@ -5,7 +5,6 @@ from pathlib import Path
 import polars as pl
 
 from gbrank.core.checks import import_extra
-from gbrank.core.outputs import write_json
 from gbrank.experiment.config import CONFIG_FILE, Cluster, Config, ModelConfig
 from gbrank.experiment.console import say, say_hints
 from gbrank.experiment.datasets import as_seen_by, for_judging, load_datasets
@@ -14,6 +13,7 @@ from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import check_destination, model_folder
+from gbrank.model.outputs import write_json
 from gbrank.model.training import fit
 
 

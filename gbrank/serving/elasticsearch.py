@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from gbrank.hosts.trees import Split, Tree, lowest_leaf
+from gbrank.serving.trees import Split, Tree, lowest_leaf
 
 
 def tree_json(trees: list[Tree], names: list[str]) -> tuple[list[dict[str, Any]], float]:

@@ -8,8 +8,8 @@ import numpy as np
 from numba import types
 from numba.extending import lower_builtin, overload
 
-from gbrank.core.jit import jit
-from gbrank.core.lanes import FLOATS, Lanes, Vector, declare, floats, reinterpret
+from gbrank.simd.jit import jit
+from gbrank.simd.lanes import FLOATS, Lanes, Vector, declare, floats, reinterpret
 
 _LN2 = math.log(2)
 EXP_RANGE = 64 * _LN2  # `exp` saturates outside ± this.

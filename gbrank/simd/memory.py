@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gbrank.core.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, has_avx512, repeat, shuffle
+from gbrank.simd.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, has_avx512, repeat, shuffle
 
 Pointer = Any  # How annotations spell the result of `at`.
 _ALIGNMENT = 4

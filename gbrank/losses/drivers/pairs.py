@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.jit import Compiled, driver, jit
-from gbrank.core.lane_math import exp
-from gbrank.core.lanes import LANES, Vector, counting_within, floats, total
-from gbrank.core.memory import as_doubles, as_ints, at, load, load_pairs, store, store_totals
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
 from gbrank.core.targets import Targets
-from gbrank.losses.queries import Query, column
+from gbrank.losses.drivers.queries import Query, column
+from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.lane_math import exp
+from gbrank.simd.lanes import LANES, Vector, counting_within, floats, total
+from gbrank.simd.memory import as_doubles, as_ints, at, load, load_pairs, store, store_totals
+from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
 
 # Scratch columns. Scores are float64 and take two: float32 would blur close scores far from the query's others.
 # VALUES holds each row's gain, label or weight, as the loss needs.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gbrank.core.lanes import LANES
+from gbrank.simd.lanes import LANES
 
 _local = threading.local()
 

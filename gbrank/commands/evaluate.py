@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from gbrank.core.checks import as_numbers
-from gbrank.core.outputs import check_file_destination, whole
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import PARQUET_SUFFIXES, Columns, naming, read_columns
 from gbrank.data.readers.files import first_lines, read_numbers
 from gbrank.experiment.console import show_table
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.metrics import Evaluation, as_metric, evaluate
+from gbrank.model.outputs import check_file_destination, whole
 
 
 def evaluate_file(

@@ -20,10 +20,10 @@ import numpy as np
 from gbrank.core.best_order import ideal_dcg
 from gbrank.core.checks import require
 from gbrank.core.gains import Gain, discounts_of, gains_of, parse_metric, stop_chances
-from gbrank.core.jit import jit
-from gbrank.core.lanes import LANES, Vector, floats
-from gbrank.core.memory import Pointer, at, store
 from gbrank.core.targets import Targets
+from gbrank.simd.jit import jit
+from gbrank.simd.lanes import LANES, Vector, floats
+from gbrank.simd.memory import Pointer, at, store
 
 SWAP_METRICS = ("ndcg", "dcg", "map", "mrr", "err")
 BY_RANK, DCG, MAP, ERR = range(4)  # BY_RANK is no metric: its pairs weigh the gain gap times d_a.

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
 
-from gbrank.core.lane_sort import BLOCK, network, sort_group
-from gbrank.core.lanes import LANES
-from gbrank.core.memory import at
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.core.scratch import column_stride
+from gbrank.simd.lane_sort import BLOCK, network, sort_group
+from gbrank.simd.lanes import LANES
+from gbrank.simd.memory import at
+from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.simd.scratch import column_stride
 
 
 @njit

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbrank.core.jit import jit
-from gbrank.core.lane_math import log
-from gbrank.core.lanes import LANES, Vector, counting, reinterpret
-from gbrank.core.memory import Pointer, store
+from gbrank.simd.jit import jit
+from gbrank.simd.lane_math import log
+from gbrank.simd.lanes import LANES, Vector, counting, reinterpret
+from gbrank.simd.memory import Pointer, store
 
 NO_NOISE, LOGISTIC, GAUSSIAN = range(3)
 NOISE_BOUND = 17.0  # No draw is larger, since the uniform number behind it has 23 bits.

@@ -5,9 +5,9 @@ Scores are rounded to 24-bit levels, which sort without branches. The few rows t
 
 import numpy as np
 
-from gbrank.core.jit import jit
-from gbrank.core.lanes import LANES, counting, doubles, floats, ints, largest, smallest
-from gbrank.core.memory import Pointer, as_ints, at, load, load_until, store
+from gbrank.simd.jit import jit
+from gbrank.simd.lanes import LANES, counting, doubles, floats, ints, largest, smallest
+from gbrank.simd.memory import Pointer, as_ints, at, load, load_until, store
 
 RANKING_COLUMNS = 3  # Scratch that `rank_rows` needs.
 _COUNTED = 256  # Up to this many rows, a row's index fits beside its level and counting beats a radix sort.

@@ -13,9 +13,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gbrank.core.jit import jit
-from gbrank.core.lanes import INT32, LANES, has_avx512, maximum, minimum
-from gbrank.core.memory import Pointer, address
+from gbrank.simd.jit import jit
+from gbrank.simd.lanes import INT32, LANES, has_avx512, maximum, minimum
+from gbrank.simd.memory import Pointer, address
 
 BLOCK = 8
 

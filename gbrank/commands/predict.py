@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gbrank.core.outputs import check_file_destination, whole
 from gbrank.data.readers import Columns, read_like
 from gbrank.experiment.config import CONFIG_FILE
 from gbrank.experiment.console import say
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.experiment.yaml_files import read_yaml
 from gbrank.model.model import Model
+from gbrank.model.outputs import check_file_destination, whole
 
 _KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal", "column_description")
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gbrank.core.scratch import scratch
+from gbrank.simd.scratch import scratch
 
 Result = TypeVar("Result")
 

@@ -10,13 +10,13 @@ to different rows.
 
 from typing import NamedTuple
 
-from gbrank.core.jit import jit
-from gbrank.core.lane_sort import BLOCK, Network, network, sort_group
-from gbrank.core.lanes import LANES, counting, floats, ints
-from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, load_until, store
-from gbrank.core.noise import NO_NOISE, NOISE_BOUND, draw
-from gbrank.core.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.losses.queries import Query
+from gbrank.losses.drivers.queries import Query
+from gbrank.simd.jit import jit
+from gbrank.simd.lane_sort import BLOCK, Network, network, sort_group
+from gbrank.simd.lanes import LANES, counting, floats, ints
+from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, load_until, store
+from gbrank.simd.noise import NO_NOISE, NOISE_BOUND, draw
+from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
 
 # Scratch columns. The packed keys, the pool, and each array of float64 take two.
 _KEYS, _PLAIN_KEYS, _POOL = 0, 2, 3

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbrank.core.checks import require
-from gbrank.core.jit import Compiled, driver, jit
-from gbrank.core.lanes import LANES, floats, total
-from gbrank.core.memory import Pointer, at, load_until, store_until, take_ticket
-from gbrank.core.noise import scramble
-from gbrank.core.scratch import column_stride
 from gbrank.core.targets import Targets
-from gbrank.core.threads import Team
+from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.lanes import LANES, floats, total
+from gbrank.simd.memory import Pointer, at, load_until, store_until, take_ticket
+from gbrank.simd.noise import scramble
+from gbrank.simd.scratch import column_stride
+from gbrank.simd.threads import Team
 
 Gradients = Callable[[np.ndarray, int, Team], tuple[np.ndarray, np.ndarray]]
 """(float64 scores, round, team) -> gradient and Hessian, for one dataset."""

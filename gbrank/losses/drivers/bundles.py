@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbrank.core.jit import Compiled, driver, jit
-from gbrank.core.lanes import LANES, Vector, ints
-from gbrank.core.memory import Pointer, as_doubles, as_ints, at, load, store
-from gbrank.losses.queries import SHORT_ROWS, Batch
+from gbrank.losses.drivers.queries import SHORT_ROWS, Batch
+from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.lanes import LANES, Vector, ints
+from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, store
 
 BUNDLE_FLOATS = SHORT_ROWS * LANES  # In each scratch column.
 _SCORES, _GAINS, _GRAD, _HESS, BUNDLE_COLUMNS = 0, 2, 3, 4, 5  # The columns from BUNDLE_COLUMNS on are the kernel's.

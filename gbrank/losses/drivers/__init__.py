@@ -1,0 +1,1 @@
+"""The loops that run a loss over queries, pairs and noisy rankings."""

@@ -1,0 +1,1 @@
+"""Trees in a form that belongs to no host, and the formats of search engines."""
