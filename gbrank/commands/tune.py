@@ -10,7 +10,7 @@ from gbrank.core.checks import import_extra
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps, say, show_table
-from gbrank.experiment.cross_validation import cross_validate, data_fingerprint, fit_split
+from gbrank.experiment.cross_validation import compared, cross_validate, data_fingerprint, fit_split
 from gbrank.experiment.datasets import Datasets, for_judging, load_datasets
 from gbrank.experiment.judging import Judge, Predictions
 from gbrank.experiment.resumable import resumable
@@ -54,7 +54,7 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
                 trial = study.ask()
                 model = _suggest(trial, base) if number else base  # The search must beat the given settings.
                 trial.set_user_attr("model", model.model_dump(mode="json"))
-                study.tell(trial, _search_score(config, model, searched, judged))
+                study.tell(trial, _search_score(config, compared(model), searched, judged))
         best = ModelConfig(**study.best_trial.user_attrs["model"])
         pair = [base.model_copy(update={"name": "as given"}), best.model_copy(update={"name": "tuned"})]
         comparison = cross_validate(config, pair, datasets, folder / "fits")

@@ -89,11 +89,10 @@ class ModelConfig(Section):
                 "max_trees": 1000,
                 "min_trees": 1,
                 "patience": 200,
-                "refit": False,
             }
         else:
             defaults = {"loss": "yetirank"} | {
-                key: getattr(Recipe, key) for key in ("preset", "max_trees", "min_trees", "patience", "refit")
+                key: getattr(Recipe, key) for key in ("preset", "max_trees", "min_trees", "patience")
             }
         vars(self).update({key: value for key, value in defaults.items() if getattr(self, key) is None})
         try:
@@ -106,6 +105,8 @@ class ModelConfig(Section):
 
     def recipe(self, **settings: Any) -> Recipe:
         fields = self.model_dump(exclude={"name", "loss", "objective", "debias"})
+        if self.refit is None:  # Left open, so that a comparison can tell that the config did not ask for it.
+            fields["refit"] = self.objective is None
         return Recipe(objective=self.objective or as_loss(self.loss or ""), **fields, **settings)
 
 

@@ -49,7 +49,7 @@ class Comparison:
 def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
     judged = for_judging(datasets.test or datasets.main, datasets.main, config)
     judge = Judge(config.chosen_metrics(), judged.targets, config.threads)
-    outcomes = [Outcome(str(model.name)) for model in models]
+    models, outcomes = [compared(model) for model in models], [Outcome(str(model.name)) for model in models]
     fingerprint = data_fingerprint(datasets) + str(config.folds)
     predicted = np.full((len(models), 2, len(judged.labels)), np.nan)
     with Steps(len(models) * count_splits(config, datasets)) as steps:
@@ -69,6 +69,11 @@ def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets
                     for metric, values in judge.per_query(Predictions(scores, outcome.probabilities)).items():
                         outcome.per_query[metric] = outcome.per_query.get(metric, 0) + values / config.repeats
     return Comparison(judged, judge, outcomes)
+
+
+def compared(model: ModelConfig) -> ModelConfig:
+    """Unless its config asks for a refit, no model trains on the stopping queries, so that all see the same rows."""
+    return model.model_copy(update={"refit": bool(model.refit)})
 
 
 def fit_split(config: Config, model: ModelConfig, split: Split) -> Fit:
