@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from gbrank.clicks.calibration import CalibrationMethod
 from gbrank.core.checks import check_choice, naming_rows
 from gbrank.core.gains import Gain
-from gbrank.core.query_ids import Grouping, as_ids
-from gbrank.core.targets import SIDE_DATA, as_role
+from gbrank.core.query_ids import Grouping
+from gbrank.core.roles import SIDE_ROLES, as_role
 from gbrank.data.query_features import QueryFeatures
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import Columns
@@ -30,7 +30,7 @@ from gbrank.model.recipe import Recipe
 from gbrank.model.training import fit
 from gbrank.simd.threads import Team
 
-_ROUTED = ("qid", "query_weights", "sample_weight", *SIDE_DATA)
+_ROUTED = ("qid", *(SIDE_ROLES.keys() - {"split_by"}))
 
 
 class Ranker(BaseEstimator):
@@ -272,12 +272,5 @@ def _as_data(
 ) -> RankingData:
     features = schema.encode(X)
     grouping = _grouping(qid, features.shape[0])
-    targets = grouping.targets(y, query_weights, row_weights, **side)
-    columns = {name: getattr(targets, name) for name in SIDE_DATA} | {"weight": targets.row_weights}
-    if targets.query_weights is not None:
-        columns["query_weight"] = targets.per_row(targets.query_weights)
-    if split_by is not None:
-        columns["split_by"] = grouping.grouped(as_ids(split_by, features.shape[0], "split_by"))
-    return RankingData.from_rows(features, grouping.ungrouped(targets.labels), grouping, schema, {}).with_columns(
-        **columns
-    )
+    targets = grouping.targets(y, query_weight=query_weights, weight=row_weights, split_by=split_by, **side)
+    return RankingData.grouped(features, schema, targets, grouping)

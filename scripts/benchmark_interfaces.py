@@ -18,6 +18,7 @@ import xgboost as xgb
 from timing import SHAPES, THREADS, print_table, seconds, shaped
 
 import gbrank
+from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import query_of_rows
 
 SIZES = (1_000, 300_000, 3_000_000)
@@ -29,7 +30,7 @@ def mixed(rows):
     data, period = gbrank.synthetic(1, (rows, rows), 20), min(rows, SIZES[1])
     sizes = np.random.default_rng(0).lognormal(3, 1.3, period // 4).astype(int).clip(1, 3000)
     qid = query_of_rows(np.tile(np.bincount(query_of_rows(sizes)[:period]), rows // period))
-    return gbrank.RankingData(data.features, data.labels, qid, np.bincount(qid), data.schema, data.source_rows)
+    return gbrank.RankingData.from_rows(data.features, data.labels, Grouping.of(qid), data.schema, {})
 
 
 def write_files(data, folder):

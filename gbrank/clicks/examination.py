@@ -7,7 +7,7 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers, require
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import as_role
+from gbrank.core.roles import as_role
 
 _ITERATIONS = 200
 

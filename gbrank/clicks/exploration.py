@@ -8,7 +8,8 @@ from gbrank.clicks.exposure import epsilon_greedy_exposure, plackett_luce_exposu
 from gbrank.core.best_order import best_order
 from gbrank.core.checks import as_numbers, check_count, check_positive
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import Targets, as_role
+from gbrank.core.roles import as_role
+from gbrank.core.targets import Targets
 
 MAX_SLATE = 100
 MAX_CANDIDATES = 100_000

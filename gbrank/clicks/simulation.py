@@ -8,7 +8,7 @@ import numpy as np
 from gbrank.clicks.exploration import Slates, epsilon_greedy
 from gbrank.core.checks import as_numbers, check_count
 from gbrank.core.gains import gains_of
-from gbrank.core.targets import query_of_rows
+from gbrank.core.targets import Targets, query_of_rows
 from gbrank.data.ranking_data import RankingData
 
 
@@ -48,4 +48,5 @@ def simulate_clicks(
     rows, slate, position, propensity = map(np.concatenate, zip(*parts, strict=True))
     clicks = (rng.random(len(rows)) < np.append(0, looks)[position] * appeal[rows]).astype(np.float32)
     columns = {"position": position, "propensity": propensity, "split_by": data.qid[rows]}
-    return RankingData(data.features[rows], clicks, slate, np.bincount(slate), data.schema, rows, columns)
+    targets = Targets(clicks, np.append(0, np.cumsum(np.bincount(slate))), columns)
+    return RankingData(data.features[rows], data.schema, targets, slate, rows)

@@ -5,6 +5,7 @@ import importlib
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -38,9 +39,16 @@ def naming_rows(source_rows: np.ndarray | None) -> Iterator[None]:
         raise
 
 
+def as_array(values: Any) -> np.ndarray:
+    """As `np.asarray`, but masked cells become missing, where NumPy would show what lies under the mask."""
+    if not (isinstance(values, np.ma.MaskedArray) and values.mask.any()):
+        return np.asarray(values)
+    return np.where(values.mask, np.nan if values.dtype.kind == "f" else np.array(None), values.data)
+
+
 def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "row") -> np.ndarray:
     """`values` as a contiguous, writable vector of finite floats. float32 stays float32."""
-    array = np.asarray(values)
+    array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -48,10 +56,37 @@ def as_numbers(values: Any, name: str, length: int | None = None, unit: str = "r
     if length is not None and len(array) != length:
         raise ValueError(f"{name} must hold one number for each {unit}: expected {length}, got {len(array)}.")
     if array.dtype.kind not in "biuf":
-        require(np.array([isinstance(value, Real | np.bool_) for value in array], bool), array, name, "numbers", unit)
+        require(
+            np.array([isinstance(value, Real | Decimal | np.bool_) for value in array], bool),
+            array,
+            name,
+            "numbers",
+            unit,
+        )
     array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "W"])
     require(np.isfinite(array), array, name, "finite", unit)
     return array
+
+
+def as_ids(qid: Any, rows: int | None, name: str) -> np.ndarray:
+    # NumPy would turn a mixed list into text or floats, and so merge 1 with "1" or large integers with each other.
+    ids = np.fromiter(qid, object, len(qid)) if isinstance(qid, list | tuple) else as_array(qid)
+    if ids.ndim == 2 and ids.shape[1] == 1:
+        ids = ids[:, 0]
+    if ids.ndim != 1 or len(ids) != (len(ids) if rows is None else rows):
+        raise ValueError(f"{name} must hold one id for each of the {rows} rows, but has shape {ids.shape}.")
+    if len(ids) == 0:
+        raise ValueError("There are no rows.")
+    require(is_present(ids), ids, name, "present in every row")
+    return ids
+
+
+def is_present(values: Any) -> np.ndarray:
+    """False for None, NaN, NaT and pandas' NA."""
+    try:
+        return (values == values) & (values != None) if values.dtype == object else values == values  # noqa: E711
+    except TypeError:  # NA refuses to be compared.
+        return np.array([value is not None and str(value == value) == "True" for value in values])
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

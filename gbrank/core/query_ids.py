@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_numbers, require
-from gbrank.core.targets import Targets, as_weights, checked_side_data, offsets_of, query_of_rows
+from gbrank.core.checks import as_ids, as_numbers
+from gbrank.core.roles import checked_side
+from gbrank.core.targets import Targets, offsets_of, query_of_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,40 +53,31 @@ class Grouping:
         """The index of each row's query, in the caller's order."""
         return self.ungrouped(query_of_rows(self.sizes))
 
-    def targets(self, labels: Any, query_weights: Any = None, row_weights: Any = None, **side: Any) -> Targets:
-        """Check per-row values while errors can still name the caller's rows, then group them."""
+    def targets(self, labels: Any, **side: Any) -> Targets:
+        """Check side data, by role, while errors can still name the caller's rows, and then group it."""
         rows = int(self.sizes.sum())
-        columns = {"labels": as_numbers(labels, "labels", rows), **checked_side_data(side, rows)}
-        if row_weights is not None:
-            columns["row_weights"] = as_weights(row_weights, "row weights", rows, "row")
-        if hasattr(query_weights, "keys"):  # A mapping, or a pandas Series by its index.
-            ids = self.ids.tolist()
-            if missing := [id_ for id_ in ids if id_ not in query_weights]:
-                raise ValueError(f"query_weights has no weight for query {missing[0]!r}.")
-            query_weights = [query_weights[id_] for id_ in ids]
-        grouped = {name: self.grouped(values) for name, values in columns.items()}
-        return Targets.checked(group=self.sizes, query_weights=query_weights, **grouped)
+        labels = as_numbers(labels, "labels", rows)
+        if hasattr(side.get("query_weight"), "keys"):
+            side["query_weight"] = self._look_up(side["query_weight"], rows)
+        checked = checked_side(side, rows, len(self.sizes))
+        grouped = {role: values if role == "query_weight" else self.grouped(values) for role, values in checked.items()}
+        return Targets(self.grouped(labels), offsets_of(self.sizes, rows), grouped)
 
-
-def as_ids(qid: Any, rows: int | None, name: str) -> np.ndarray:
-    # NumPy would turn a mixed list into text or floats, and so merge 1 with "1" or large integers with each other.
-    ids = np.fromiter(qid, object, len(qid)) if isinstance(qid, list | tuple) else np.asarray(qid)
-    if ids.ndim == 2 and ids.shape[1] == 1:
-        ids = ids[:, 0]
-    if ids.ndim != 1 or len(ids) != (len(ids) if rows is None else rows):
-        raise ValueError(f"{name} must hold one id for each of the {rows} rows, but has shape {ids.shape}.")
-    if len(ids) == 0:
-        raise ValueError("There are no rows.")
-    require(is_present(ids), ids, name, "present in every row")
-    return ids
-
-
-def is_present(values: Any) -> np.ndarray:
-    """False for None, NaN, NaT and pandas' NA."""
-    try:
-        return (values == values) & (values != None) if values.dtype == object else values == values  # noqa: E711
-    except TypeError:  # NA refuses to be compared.
-        return np.array([value is not None and str(value == value) == "True" for value in values])
+    def _look_up(self, weights: Any, rows: int) -> list[Any]:
+        """Each query's weight, from a mapping or from a pandas Series by its index."""
+        if hasattr(weights, "iloc") and (len(weights) == rows > len(self.ids) or not weights.index.is_unique):
+            raise ValueError(
+                f"query_weights has {len(weights)} entries for {len(self.ids)} queries, as a column of the rows would. "
+                "Give one weight for each id, such as frame.groupby(qid)[column].first(), or use sample_weight=."
+            )
+        by_id = dict(weights.items())
+        if self.ids.dtype.kind == "M":  # Python's, pandas' and NumPy's times do not hash alike.
+            keys = np.array([getattr(key, "asm8", key) for key in by_id], self.ids.dtype)
+            by_id = dict(zip(keys.tolist(), by_id.values(), strict=True))
+        ids = self.ids.tolist()
+        if missing := [index for index, id_ in enumerate(ids) if id_ not in by_id]:
+            raise ValueError(f"query_weights has no weight for query {str(self.ids[missing[0]])!r}.")
+        return [by_id[id_] for id_ in ids]
 
 
 def _sorted_with_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

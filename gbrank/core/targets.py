@@ -1,7 +1,7 @@
 """Everything but the features that a loss or a metric knows about a dataset, checked once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -9,47 +9,50 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers, require
 from gbrank.core.gains import Gain, gains_of
+from gbrank.core.roles import checked_side
 
 MAX_QUERY_ROWS = 2**26
 MAX_PROPENSITY_RATIO = 100  # Lower propensities are clipped, or one lucky click would outweigh all the others.
-SIDE_DATA = ("propensity", "position", "sampling_probability")
-
 _CHUNK_ROWS = 4096
-_NOT_NEGATIVE = "0 or more", lambda values: values >= 0
-_CHANCE = "above 0 and at most 1", lambda values: (values > 0) & (values <= 1)
-RULES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
-    "weight": _NOT_NEGATIVE,
-    "query_weight": _NOT_NEGATIVE,
-    "value": _NOT_NEGATIVE,
-    "propensity": _CHANCE,
-    "sampling_probability": _CHANCE,
-    "position": ("a whole number, 0 or more", lambda values: (values >= 0) & (values < 2**31) & (values % 1 == 0)),
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Labels and side data of rows that lie query after query. Query q is rows `offsets[q] : offsets[q + 1]`."""
+    """Labels and side data of rows that lie query after query. Query q is rows `offsets[q] : offsets[q + 1]`.
+
+    `side` holds an array for each role that was given: `query_weight` by query, and the others by row.
+    """
 
     labels: np.ndarray
     offsets: np.ndarray
-    query_weights: np.ndarray | None = None
-    row_weights: np.ndarray | None = None
-    propensity: np.ndarray | None = None
-    position: np.ndarray | None = None
-    sampling_probability: np.ndarray | None = None
+    side: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def checked(
-        cls, labels: Any, group: Any, query_weights: Any = None, row_weights: Any = None, **side: Any
-    ) -> "Targets":
+    def checked(cls, labels: Any, group: Any, **side: Any) -> "Targets":
         labels = as_numbers(labels, "labels")
         offsets = offsets_of(group, len(labels))
-        if query_weights is not None:
-            query_weights = as_weights(query_weights, "query_weights", len(offsets) - 1, "query")
-        if row_weights is not None:
-            row_weights = as_weights(row_weights, "row weights", len(labels), "row")
-        return cls(labels, offsets, query_weights, row_weights, **checked_side_data(side, len(labels)))
+        return cls(labels, offsets, checked_side(side, len(labels), len(offsets) - 1))
+
+    def replacing(self, **side: np.ndarray | None) -> "Targets":
+        """A copy with these roles replaced, or removed where None."""
+        return Targets(self.labels, self.offsets, {r: v for r, v in (self.side | side).items() if v is not None})
+
+    def take(self, queries: np.ndarray | slice, rows: np.ndarray | slice) -> "Targets":
+        """Some queries, and their rows."""
+        side = {role: values[queries if role == "query_weight" else rows] for role, values in self.side.items()}
+        return Targets(self.labels[rows], np.append(0, np.cumsum(self.sizes[queries])), side)
+
+    @property
+    def query_weights(self) -> np.ndarray | None:
+        return self.side.get("query_weight")
+
+    @property
+    def propensity(self) -> np.ndarray | None:
+        return self.side.get("propensity")
+
+    @property
+    def sampling_probability(self) -> np.ndarray | None:
+        return self.side.get("sampling_probability")
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -81,13 +84,19 @@ class Targets:
     def per_row(self, query_values: np.ndarray) -> np.ndarray:
         return np.repeat(query_values, self.sizes)
 
+    def shared(self, values: np.ndarray, name: str) -> np.ndarray:
+        """Each query's value, from a column that must not change within a query."""
+        firsts = values[self.offsets[:-1]]
+        require(values == self.per_row(firsts), values, name, "the same in all rows of a query")
+        return firsts
+
     def varies(self, values: np.ndarray) -> np.ndarray:
         """For each query, whether it holds two different values."""
         return self.per_query(np.maximum, values) > self.per_query(np.minimum, values)
 
     def weights(self) -> np.ndarray | None:
         """Each row's weight times its query's, or None if there are neither."""
-        factors = [] if self.row_weights is None else [self.row_weights]
+        factors = [self.side["weight"]] if "weight" in self.side else []
         if self.query_weights is not None:
             factors.append(self.per_row(self.query_weights))
         return np.prod(factors, axis=0) if factors else None
@@ -115,25 +124,3 @@ def offsets_of(group: Any, rows: int) -> np.ndarray:
     if sizes.sum() != rows:
         raise ValueError(f"The group sizes add up to {sizes.sum():.0f}, but there are {rows} rows.")
     return np.concatenate([[0], np.cumsum(sizes.astype(np.int64))])
-
-
-def as_role(role: str, values: Any, name: str, length: int | None, unit: str = "row") -> np.ndarray:
-    """`values` as finite numbers that keep the rule for `role`."""
-    numbers, (rule, holds) = as_numbers(values, name, length, unit), RULES[role]
-    require(holds(numbers), numbers, name, rule, unit)
-    return numbers.astype(np.int32) if role == "position" else numbers
-
-
-def as_weights(values: Any, name: str, length: int, unit: str) -> np.ndarray:
-    weights = as_role("weight", values, name, length, unit)
-    if not weights.any():
-        raise ValueError(f"{name} are all 0.")
-    return weights
-
-
-def checked_side_data(side: dict[str, Any], rows: int | None) -> dict[str, np.ndarray]:
-    """The per-row side data that is not None, as arrays."""
-    checked = {name: as_role(name, values, name, rows) for name, values in side.items() if values is not None}
-    if "position" in checked and "propensity" in checked:
-        raise ValueError("Give propensity= or position=, not both: each of them corrects the whole position bias.")
-    return checked

@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gbrank.core.checks import check_choice, check_count
-from gbrank.core.query_ids import Grouping, as_ids
+from gbrank.core.checks import as_ids, check_choice, check_count
+from gbrank.core.query_ids import Grouping
 
 
 class SampledSlates(NamedTuple):

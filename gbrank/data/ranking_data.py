@@ -1,13 +1,17 @@
 """A dataset in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gbrank.core.checks import naming_rows
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import SIDE_DATA, Targets, query_of_rows
+from gbrank.core.roles import ROLES, refuse_conflicts
+from gbrank.core.targets import Targets, offsets_of, query_of_rows
+from gbrank.data.folds import split_units
+from gbrank.data.repeats import repeated_slates
 from gbrank.data.schema import Encoded, Matrix, Schema
 
 
@@ -15,25 +19,60 @@ from gbrank.data.schema import Encoded, Matrix, Schema
 class RankingData:
     """Rows that lie query after query, in the order of each query's first row.
 
-    `columns` holds other per-row data by role: weight, query_weight, propensity, position, sampling_probability,
-    split_by, value and doc_id. `source_rows` gives each row's index in the file or array that it came from.
+    `read`, `synthetic` and `simulate_clicks` make one. It also has `labels`, `group` (the queries' sizes), `table` (the
+    features with their names and categories, for `Ranker`) and `columns` (other per-row data, by role).
+
+    Parameters
+    ----------
+    features : array or sparse matrix
+        A row for each item. A categorical column holds codes.
+    schema : Schema
+        The features' names and categories.
+    targets : Targets
+        The labels and side data, checked.
+    qid : array
+        Each row's query id.
+    source_rows : array
+        Each row's index in the file or array that it came from.
+    roles : dict
+        The name of the file's column that took each role.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> data = gbrank.synthetic(queries=3, rows_per_query=(4, 4), features=2)
+    >>> data.features.shape, data.group.tolist()
+    ((12, 2), [4, 4, 4])
     """
 
     features: Matrix
-    labels: np.ndarray
-    qid: np.ndarray
-    group: np.ndarray
     schema: Schema
+    targets: Targets
+    qid: np.ndarray
     source_rows: np.ndarray
-    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def grouped(cls, features: Matrix, schema: Schema, targets: Targets, grouping: Grouping) -> "RankingData":
+        """From features in the caller's order, and targets that are grouped already."""
+        qid, rows = np.repeat(grouping.ids, grouping.sizes), grouping.grouped(np.arange(len(targets.labels)))
+        return cls(grouping.grouped(features), schema, targets, qid, rows)
 
     @classmethod
     def from_rows(
-        cls, features: Matrix, labels: np.ndarray, grouping: Grouping, schema: Schema, columns: dict[str, np.ndarray]
+        cls,
+        features: Matrix,
+        labels: np.ndarray,
+        grouping: Grouping,
+        schema: Schema,
+        columns: dict[str, np.ndarray],
+        roles: dict[str, str] | None = None,
     ) -> "RankingData":
-        qid, rows = np.repeat(grouping.ids, grouping.sizes), grouping.grouped(np.arange(len(labels)))
-        columns = {role: grouping.grouped(values) for role, values in columns.items()}
-        return cls(grouping.grouped(features), grouping.grouped(labels), qid, grouping.sizes, schema, rows, columns)
+        """From a reader's columns, each of whose values keeps its role's rule."""
+        refuse_conflicts(columns)
+        targets = Targets(grouping.grouped(labels), offsets_of(grouping.sizes, len(labels)))
+        data = replace(cls.grouped(features, schema, targets, grouping), roles=roles or {})
+        return data.with_columns(**{role: grouping.grouped(values) for role, values in columns.items()})
 
     def __repr__(self) -> str:
         return (
@@ -41,52 +80,60 @@ class RankingData:
         )
 
     @property
-    def feature_names(self) -> list[str]:
-        return self.schema.names
+    def labels(self) -> np.ndarray:
+        return self.targets.labels
 
     @property
-    def table(self) -> Encoded:
-        """The features with their names and categories, for `Ranker`."""
-        return Encoded(self.features, self.schema)
+    def group(self) -> np.ndarray:
+        return self.targets.sizes
 
-    @cached_property
+    @property
     def offsets(self) -> np.ndarray:
-        return np.concatenate([[0], np.cumsum(self.group)])
+        return self.targets.offsets
 
     @property
     def query_ids(self) -> np.ndarray:
         return self.qid[self.offsets[:-1]]
 
+    @property
+    def feature_names(self) -> list[str]:
+        return self.schema.names
+
+    @property
+    def table(self) -> Encoded:
+        return Encoded(self.features, self.schema)
+
     @cached_property
-    def targets(self) -> Targets:
-        side = {name: self.columns.get(name) for name in SIDE_DATA}
-        return Targets.checked(self.labels, self.group, self._query_weights(), self.columns.get("weight"), **side)
+    def columns(self) -> dict[str, np.ndarray]:
+        side = self.targets.side
+        return {role: self.targets.per_row(side[role]) if role == "query_weight" else side[role] for role in side}
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """A code for each query, shared by slates of one query: by `split_by`, or else by holding the same rows."""
+        if "split_by" in self.targets.side:
+            return split_units(self.offsets, self.targets.side["split_by"])
+        return repeated_slates(self.features, self.offsets)
 
     def take(self, queries: np.ndarray) -> "RankingData":
         """The queries where the mask is true."""
-        return self._rows(np.repeat(queries, self.group), self.group[queries])
+        return self._part(queries, np.repeat(queries, self.group))
 
     def shuffled(self, seed: int) -> "RankingData":
         """Rows in random order within each query, so that no tie rule can read a label from the order."""
         queries = query_of_rows(self.group)
-        return self._rows(np.lexsort((np.random.default_rng(seed).random(len(queries)), queries)), self.group)
+        return self._part(slice(None), np.lexsort((np.random.default_rng(seed).random(len(queries)), queries)))
 
     def with_columns(self, **changes: Any) -> "RankingData":
-        """A copy with these roles replaced, or removed where None."""
-        columns = {role: values for role, values in (self.columns | changes).items() if values is not None}
-        return RankingData(self.features, self.labels, self.qid, self.group, self.schema, self.source_rows, columns)
+        """A copy with these roles replaced by a value for each row, or removed where None."""
+        for role, values in changes.items():
+            if role == "query_weight" and values is not None:
+                with naming_rows(self.source_rows):
+                    changes[role] = self.targets.shared(values, "The query weight")
+            elif values is not None and ROLES[role].dtype:
+                changes[role] = values.astype(ROLES[role].dtype, copy=False)
+        return replace(self, targets=self.targets.replacing(**changes))
 
-    def _rows(self, rows: np.ndarray, group: np.ndarray) -> "RankingData":
-        columns = {role: values[rows] for role, values in self.columns.items()}
-        features, labels, qid, source_rows = (a[rows] for a in (self.features, self.labels, self.qid, self.source_rows))
-        return RankingData(features, labels, qid, group, self.schema, source_rows, columns)
-
-    def _query_weights(self) -> np.ndarray | None:
-        per_row = self.columns.get("query_weight")
-        if per_row is None:
-            return None
-        weights = per_row[self.offsets[:-1]]
-        if len(mixed := np.flatnonzero(per_row != np.repeat(weights, self.group))):
-            row = mixed[0]
-            raise ValueError(f"Query {self.qid[row]} has two query weights: {per_row[row - 1]} and {per_row[row]}.")
-        return weights
+    def _part(self, queries: np.ndarray | slice, rows: np.ndarray) -> "RankingData":
+        features, qid, source_rows = (values[rows] for values in (self.features, self.qid, self.source_rows))
+        return RankingData(features, self.schema, self.targets.take(queries, rows), qid, source_rows, self.roles)

@@ -11,8 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from gbrank.core.checks import suggestion
-from gbrank.core.query_ids import is_present
+from gbrank.core.checks import is_present, suggestion
 
 Matrix = Any  # A float32 or float64 array, or a CSR matrix whose absent entries are 0.
 _OWN_CODE_LIMIT = 10_000  # Whole-number categories below this are their own codes, so a native model takes them raw.

@@ -16,7 +16,8 @@ from scipy.special import expit
 
 from gbrank.clicks.position_bias import PositionBias
 from gbrank.core.checks import as_numbers
-from gbrank.core.targets import Targets, checked_side_data
+from gbrank.core.roles import checked_side
+from gbrank.core.targets import Targets
 from gbrank.losses import Loss, as_loss
 from gbrank.metrics import Metric, Scorer
 from gbrank.simd.threads import Team
@@ -35,7 +36,7 @@ def attach(dataset: Any, *, propensity: Any = None, position: Any = None, sampli
     It replaces what was attached before, and returns the dataset.
     """
     side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
-    dataset._gbrank_side_data = {name: values.copy() for name, values in checked_side_data(side, None).items()}
+    dataset._gbrank_side_data = {name: values.copy() for name, values in checked_side(side, None).items()}
     return dataset
 
 
@@ -83,8 +84,8 @@ class _Training:
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
         self.gradients = loss.bind(targets, HESSIAN_FLOOR)
-        if targets.position is not None:
-            self.gradients = PositionBias(self.gradients, targets.position)
+        if "position" in targets.side:
+            self.gradients = PositionBias(self.gradients, targets.side["position"])
         self.rows = len(targets.labels)
         self.salt = zlib.crc32(targets.labels.data)  # Workers that hold different rows draw different noise.
         self.booster: Callable[[], Any] = lambda: None

@@ -55,7 +55,7 @@ class Loss:
         """
         check_count("round", round, 0, 2**63 - 1)
         side = {"propensity": propensity, "sampling_probability": sampling_probability}
-        targets = Targets.checked(labels, group, query_weights, **side)
+        targets = Targets.checked(labels, group, query_weight=query_weights, **side)
         scores = as_numbers(scores, "scores", len(targets.labels)).astype(np.float64, copy=False)
         return self.bind(targets)(scores, int(round), Team.of())
 

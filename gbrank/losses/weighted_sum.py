@@ -1,6 +1,5 @@
 """A weighted sum of losses, written `YetiRank() + 0.1 * QueryRMSE()`."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,4 +58,4 @@ def _scaled(targets: Targets, weight: float) -> Targets:
     if weight == 1:
         return targets
     given = np.ones(len(targets.sizes)) if targets.query_weights is None else targets.query_weights
-    return dataclasses.replace(targets, query_weights=weight * given)
+    return targets.replacing(query_weight=weight * given)

@@ -67,7 +67,7 @@ class Metric:
 
     def bind(self, targets: Targets, judged: Targets | None = None) -> Scorer:
         """`judged` holds the same queries with the rows that retrieval missed, and then any with no rows retrieved."""
-        if targets.position is not None:
+        if "position" in targets.side:
             raise ValueError(f"{self} cannot be debiased by position alone. Give the evaluation data propensity=.")
         if targets.propensity is not None and not self.can_debias:
             able = ", ".join(name for name, metric in METRICS.items() if metric.can_debias)
@@ -91,8 +91,8 @@ class Metric:
 
 def query_weights(targets: Targets) -> np.ndarray:
     weights = np.ones(len(targets.sizes)) if targets.query_weights is None else targets.query_weights.astype(np.float64)
-    if targets.row_weights is not None:
-        weights = weights * targets.per_query(np.add, targets.row_weights.astype(np.float64)) / targets.sizes
+    if "weight" in targets.side:
+        weights = weights * targets.per_query(np.add, targets.side["weight"].astype(np.float64)) / targets.sizes
     return weights
 
 

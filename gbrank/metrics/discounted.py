@@ -1,7 +1,5 @@
 """Metrics that sum gain x discount over the ranks. Tied rows share their gains, which averages over their orders."""
 
-import dataclasses
-
 import numpy as np
 
 from gbrank.core.best_order import ideal_dcg
@@ -50,7 +48,7 @@ class _Share(Metric):
     def emphasis(self, targets: Targets, best: np.ndarray) -> np.ndarray | float:
         if targets.propensity is None:
             return 1.0
-        return best / np.where(best > 0, self.best(dataclasses.replace(targets, propensity=None)), 1)
+        return best / np.where(best > 0, self.best(targets.replacing(propensity=None)), 1)
 
 
 @register("ndcg")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_numbers, naming_rows, require
+from gbrank.core.checks import as_ids, as_numbers, naming_rows, require
 from gbrank.core.gains import Gain
-from gbrank.core.query_ids import Grouping, as_ids
+from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import Targets
 from gbrank.metrics.base import Empty, as_metric
 from gbrank.simd.threads import Team
@@ -55,7 +55,7 @@ def evaluate(
     require(labels >= 0, labels, "labels", "0 or more")
     scores = as_numbers(scores, "scores", len(labels)).astype(np.float64, copy=False)
     grouping = everything = Grouping.given(qid, group, len(labels))
-    targets = grouping.targets(labels, query_weights if missed is None else None, propensity=propensity)
+    targets = grouping.targets(labels, query_weight=query_weights if missed is None else None, propensity=propensity)
     judged = None
     if missed is not None:
         if propensity is not None or any(metric.takes_probabilities for metric in chosen.values()):
@@ -82,4 +82,4 @@ def _with_missed(
     if len(labels) and isinstance(ids[0], str) != isinstance(grouping.ids[0], str):
         raise ValueError(f"The missed qid {ids[0]!r} and the qid {grouping.ids[0]!r} must both be text, or neither.")
     everything = Grouping.of(np.concatenate([targets.per_row(grouping.ids.astype(object)), ids]))
-    return everything, everything.targets(np.concatenate([targets.labels, labels]), query_weights)
+    return everything, everything.targets(np.concatenate([targets.labels, labels]), query_weight=query_weights)

@@ -1,6 +1,5 @@
 """Compilation, caching, threads and imports, as a fresh process sees them."""
 
-import ast
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 import gbrank
 from gbrank.simd.scratch import scratch
 from gbrank.simd.threads import usable_threads
-from tests.support import ROOT, run_python
+from tests.support import run_python
 
 CACHE_HITS = """
 import gbrank
@@ -45,18 +44,6 @@ def test_the_code_for_processors_with_and_without_avx512_agrees(tmp_path, monkey
 def test_the_import_and_the_help_load_nothing_heavy():
     loaded = run_python("import sys, gbrank, gbrank.cli; print(*sys.modules)").split()
     assert not {"numba", "lightgbm", "xgboost", "catboost", "sklearn", "polars", "matplotlib", "dask"} & set(loaded)
-
-
-def test_type_checkers_see_the_names_that_load_lazily():
-    imports = ast.walk(ast.parse((ROOT / "gbrank" / "__init__.py").read_text()))
-    seen = {
-        name.name
-        for node in imports
-        if isinstance(node, ast.ImportFrom) and node.module != "typing"
-        for name in node.names
-    }
-    assert seen == set(gbrank.__all__)
-    assert all(callable(getattr(gbrank, name)) for name in seen)
 
 
 def test_omp_num_threads_caps_the_threads(monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from gbrank.core.targets import SIDE_DATA
+from gbrank.core.roles import SIDE_ROLES
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.columns import Columns, Layout
 from gbrank.data.readers.delimited import find_header, read_delimited
@@ -23,7 +23,7 @@ __all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "rea
 
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_SIDE_ROLES = ("weight", "query_weight", *SIDE_DATA, "split_by", "doc_id")
+_SIDE_ROLES = (*SIDE_ROLES.values(), "doc_id")
 
 
 def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -> RankingData:
@@ -39,10 +39,7 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
 def read_columns(path: Path, columns: Columns, optional: Collection[str] = ()) -> RankingData:
     """The `optional` roles may be absent. Absent labels are NaN."""
     with naming(path):
-        data = _read(path, columns, optional)
-        if "label" not in optional:
-            _ = data.targets
-        return data
+        return _read(path, columns, optional)
 
 
 def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection[str] = _SIDE_ROLES) -> RankingData:

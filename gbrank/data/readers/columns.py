@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gbrank.core.checks import check_choice, suggestion
-from gbrank.core.targets import SIDE_DATA
+from gbrank.core.roles import ROLES
 
 # Spelled as `plain` leaves them. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
@@ -21,8 +21,8 @@ USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
     ],
     "doc_id": [("docid", "documentid", "docno", "itemid", "sampleid")],
 }
-NUMERIC_ROLES = ("label", "weight", "query_weight", *SIDE_DATA, "value", "score")
-ID_ROLES = ("qid", "split_by", "doc_id")
+NUMERIC_ROLES = tuple(name for name, role in ROLES.items() if role.kind == "number")
+ID_ROLES = tuple(name for name, role in ROLES.items() if role.kind == "id")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 _GIVEAWAYS = {*USUAL_NAMES["label"][0], "bookingbool", "position", "propensity", "samplingprobability"} - {"y"}
 

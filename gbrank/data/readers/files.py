@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import as_weights
+from gbrank.core.roles import as_role
 
 _HEAD_BYTES = 1 << 20
 
@@ -53,4 +53,4 @@ def lightgbm_groups(path: Path, rows: int) -> Grouping:
 
 def lightgbm_weights(path: Path, rows: int) -> dict[str, np.ndarray]:
     weights = beside(path, ".weight")
-    return {} if weights is None else {"weight": as_weights(read_numbers(weights), weights.name, rows, "row")}
+    return {} if weights is None else {"weight": as_role("weight", read_numbers(weights), weights.name, rows)}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import RULES
+from gbrank.core.roles import ROLES
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
 from gbrank.data.readers.columns import ID_ROLES, Columns, Layout
@@ -59,7 +59,7 @@ def _role_values(role: str, series: pl.Series, table: Table) -> np.ndarray:
         good, rule = series.is_not_null().to_numpy(), "present"
     elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
         values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
-        rule, holds = RULES.get(role, ("a finite number", np.isfinite))
+        rule, holds = ROLES[role].rule, ROLES[role].holds
         good = np.isfinite(values) & holds(values)
     else:
         raise ValueError(f"the {role} column {series.name!r} holds {series.dtype}, not numbers.")

@@ -60,18 +60,18 @@ def watched(client: Client, work: Callable[[], Any]) -> Any:
 
 
 def _side_field(channel: str | None) -> str:
-    return "row_weights" if channel in (None, "weight", "query_weight") else str(channel)
+    return "weight" if channel in (None, "weight", "query_weight") else str(channel)
 
 
 class _LightGBMWorker(LightGBMObjective):
     """Reads its side data from the sample weights, which LightGBM only passes on."""
 
     sees_all_rows = False
-    side_field = "row_weights"
+    side_field = "weight"
 
     def fields(self, dataset: Any) -> Fields:
         fields = super().fields(dataset)
-        values = fields.pop("row_weights")
+        values = fields.pop("weight")
         return fields | {self.side_field: values}
 
 
@@ -79,7 +79,7 @@ class _XGBoostWorker(XGBoostObjective):
     """Reads its side data from the labels' lower bounds, since XGBoost on Dask refuses weights beside query ids."""
 
     sees_all_rows = False
-    side_field = "row_weights"
+    side_field = "weight"
 
     def fields(self, dataset: Any) -> Fields:
         values = dataset.get_float_info("label_lower_bound")

@@ -26,7 +26,7 @@ def _scores_and_dataset(first: Any, second: Any) -> tuple[np.ndarray, Any]:
 
 
 def _fields(dataset: Any) -> Fields:
-    own = {"labels": dataset.get_label(), "group": dataset.get_group(), "row_weights": dataset.get_weight()}
+    own = {"labels": dataset.get_label(), "group": dataset.get_group(), "weight": dataset.get_weight()}
     return own | _side_data(dataset)
 
 

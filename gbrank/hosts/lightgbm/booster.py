@@ -8,7 +8,6 @@ import lightgbm as lgb
 import numpy as np
 
 from gbrank.core.gains import gains_of
-from gbrank.core.targets import SIDE_DATA
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained
@@ -37,7 +36,10 @@ def train(job: Job) -> Trained:
         params["objective"] = objective = lightgbm_objective(job.objective)
     train_set = _dataset(job.train, labels, params)
     if objective is not None:
-        attach(train_set, **{name: job.train.columns.get(name) for name in SIDE_DATA})
+        attach(
+            train_set,
+            **{name: job.train.columns.get(name) for name in ("propensity", "position", "sampling_probability")},
+        )
     elif "position" in job.train.columns:
         train_set.set_position(job.train.columns["position"])
 

@@ -21,7 +21,7 @@ _teams: weakref.WeakKeyDictionary[Any, Team] = weakref.WeakKeyDictionary()
 def _fields(matrix: Any) -> Fields:
     edges, weights = matrix.get_uint_info("group_ptr"), matrix.get_weight()
     group = np.diff(edges.astype(np.int64)) if len(edges) else None
-    own = {"labels": matrix.get_label(), "group": group, "query_weights": weights if len(weights) else None}
+    own = {"labels": matrix.get_label(), "group": group, "query_weight": weights if len(weights) else None}
     return own | attached(matrix)
 
 
@@ -94,8 +94,8 @@ def xgboost_folds(matrix: Any, n_folds: int = 5, *, split_by: Any = None, seed: 
         queries = np.flatnonzero(np.isin(offsets[:-1], rows))
         sliced = matrix.slice(rows, allow_groups=True)
         sliced.set_group(fields["group"][queries])
-        if fields["query_weights"] is not None:
-            sliced.set_weight(fields["query_weights"][queries])
+        if fields["query_weight"] is not None:
+            sliced.set_weight(fields["query_weight"][queries])
         return attach(sliced, **{name: values[rows] for name, values in side.items()})
 
     # xgb.cv cannot slice a matrix with groups by folds that it is given, so its own folds are swapped for these.

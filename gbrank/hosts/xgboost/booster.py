@@ -11,7 +11,6 @@ import xgboost as xgb
 from scipy import sparse
 
 from gbrank.core.gains import gains_of
-from gbrank.core.targets import SIDE_DATA
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Job, Trained, dense
@@ -46,9 +45,12 @@ def _train(job: Job) -> Trained:
     else:
         params, objective = CUSTOM_OBJECTIVE | {"base_score": job.start} | params, xgboost_objective(job.objective)
     matrices = [_matrix(job.train, params, label=labels, group=job.train.group, weight=job.train.targets.query_weights)]
-    attach(matrices[0], **{name: job.train.columns.get(name) for name in SIDE_DATA})
+    attach(
+        matrices[0],
+        **{name: job.train.columns.get(name) for name in ("propensity", "position", "sampling_probability")},
+    )
     if "weight" in job.train.columns:  # A DMatrix with groups has no place for them.
-        attached(matrices[0])["row_weights"] = job.train.columns["weight"]
+        attached(matrices[0])["weight"] = job.train.columns["weight"]
     if job.valid is not None:
         matrices.append(_matrix(job.valid, params))
     booster = xgb.Booster(params, matrices)

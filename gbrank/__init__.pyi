@@ -1,0 +1,35 @@
+from .clicks.examination import estimate_examination as estimate_examination
+from .clicks.exploration import epsilon_greedy as epsilon_greedy
+from .clicks.exploration import plackett_luce as plackett_luce
+from .clicks.simulation import simulate_clicks as simulate_clicks
+from .data.negatives import sample_negatives as sample_negatives
+from .data.ranking_data import RankingData as RankingData
+from .data.readers import read as read
+from .data.synthetic import synthetic as synthetic
+from .hosts.callbacks import attach as attach
+from .hosts.lightgbm.adapters import lightgbm_folds as lightgbm_folds
+from .hosts.lightgbm.adapters import lightgbm_metric as lightgbm_metric
+from .hosts.lightgbm.adapters import lightgbm_objective as lightgbm_objective
+from .hosts.lightgbm.params import lightgbm_params as lightgbm_params
+from .hosts.xgboost.adapters import xgboost_folds as xgboost_folds
+from .hosts.xgboost.adapters import xgboost_metric as xgboost_metric
+from .hosts.xgboost.adapters import xgboost_objective as xgboost_objective
+from .hosts.xgboost.params import xgboost_params as xgboost_params
+from .losses import BCE as BCE
+from .losses import BPR as BPR
+from .losses import RCR as RCR
+from .losses import LambdaRank as LambdaRank
+from .losses import Loss as Loss
+from .losses import PairLoss as PairLoss
+from .losses import QueryLoss as QueryLoss
+from .losses import QueryRMSE as QueryRMSE
+from .losses import Softmax as Softmax
+from .losses import WeightedSum as WeightedSum
+from .losses import YetiRank as YetiRank
+from .losses import estimate_confusion as estimate_confusion
+from .losses import neighbor_confusion as neighbor_confusion
+from .metrics import evaluate as evaluate
+from .model.export import export as export
+from .ranker import Ranker as Ranker
+
+__version__: str
