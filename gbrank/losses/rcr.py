@@ -16,13 +16,23 @@ from gbrank.losses.base import register
 from gbrank.losses.bce import BCE, chances, probability_labels
 from gbrank.losses.drivers.queries import Batch, Kernel, Query, over_queries
 from gbrank.simd.jit import entry, jit
-from gbrank.simd.lanes import LANES, counting, floats, total
+from gbrank.simd.lane_math import exp
+from gbrank.simd.lanes import LANES, Vector, counting, floats, total
 from gbrank.simd.memory import at, load_until, store_until
+from gbrank.simd.ranking import score_range
+
+# Below this sum, p is exp(s), which soon saturates. The shares q are then taken from the scores' gaps to the top one.
+_FAINT = 1e-9
 
 
 class RCRParams(NamedTuple):
     labels: np.ndarray
     alpha: float
+
+
+@jit
+def _odds_against_top(query: Query, row: int, top: float) -> Vector:
+    return exp(floats(load_until(query.scores, row, query.n, -np.inf) - top))
 
 
 @jit
@@ -32,10 +42,17 @@ def _query(params: RCRParams, query: Query) -> None:
         p_sums += np.where(counting(row) < query.n, chances(query, row)[0], 0.0)
         label_sums += load_until(labels, row, query.n, 0.0)
     p_sum, label_sum = total(p_sums), total(label_sums)
+    faint, top = p_sum < _FAINT, 0.0
+    if faint:
+        top, p_sums = score_range(query.scores, query.n)[1], floats(0.0)
+        for row in range(0, query.n, LANES):
+            p_sums += _odds_against_top(query, row, top)
+        p_sum = total(p_sums)
     listwise, per_label = (params.alpha, 1.0 / label_sum) if label_sum > 0 else (0.0, 0.0)
     for row in range(0, query.n, LANES):
         p, not_p = chances(query, row)
-        label, share = load_until(labels, row, query.n, 0.0), p / p_sum
+        label = load_until(labels, row, query.n, 0.0)
+        share = (_odds_against_top(query, row, top) if faint else p) / p_sum
         grad = (p - label) * (1 - params.alpha) + not_p * (share - label * per_label) * listwise
         hess = p * not_p * (1 - params.alpha) + not_p * not_p * share * (1.0 - share) * listwise
         store_until(query.grad, row, query.n, grad)

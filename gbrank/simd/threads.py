@@ -6,9 +6,9 @@ that starts late costs nothing. Chunks do not depend on the number of threads, a
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -58,19 +58,27 @@ class Team(NamedTuple):
 
 
 def _in_openmp(parallel: Any, member: Callable[[], Result], size: int) -> list[Result]:
+    """ctypes drops what a callback raises, and Ctrl-C can strike a function before it has entered its `try`.
+
+    So the callback is made of built-ins alone, and resumes a generator that already waits inside the `try`.
+    """
     results, errors = [], []
 
-    def guarded(_: Any) -> None:
+    def guarded() -> Iterator[None]:
         try:
+            yield
             results.append(member())
-        except BaseException as error:  # ctypes would print it and go on.
+        except BaseException as error:
             errors.append(error)
 
-    parallel(_OpenMPTask(guarded), None, size, 0)
+    members = [guarded() for _ in range(size)]
+    for waiting in members:
+        next(waiting)
+    parallel(_OpenMPTask(partial(next, map(next, members))), None, size, 0)
+    for waiting in members:  # OpenMP may have granted fewer threads.
+        next(waiting, None)
     if errors:
         raise errors[0]
-    if not results:  # Only an interrupt can strike before the guard.
-        raise KeyboardInterrupt
     return results
 
 

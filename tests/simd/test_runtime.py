@@ -17,12 +17,17 @@ from gbrank.losses import bpr
 assert gbrank.BPR().grad_hess([0, 0], [1, 0], [2])[0].tolist() == [-0.5, 0.5]
 print(sum(bpr._queries.stats.cache_hits.values()))
 """
-WITH_THE_OTHER_REGISTER_LAYOUT = """
+GRADIENTS = """
 import numpy as np, gbrank
+from gbrank.losses import LOSSES
+data = np.sin(np.arange(200)), np.arange(200) % 3 / 2, [5, 16, 179]
+print(*np.ravel([loss().grad_hess(*data) for name, loss in LOSSES.items() if name != "sum"]))
+"""
+WITH_THE_OTHER_REGISTER_LAYOUT = f"""
 from gbrank.simd import lanes
 real, asked = lanes.has_avx512, []
 lanes.has_avx512 = lambda context: asked.append(context) or not real(context)
-print(*np.ravel(gbrank.YetiRank().grad_hess(np.sin(np.arange(200)), np.arange(200) % 3, [5, 16, 179])))
+{GRADIENTS}
 assert asked
 """
 
@@ -35,7 +40,7 @@ def test_four_processes_fill_an_empty_cache_and_the_next_one_reads_it(tmp_path, 
 
 
 def test_the_code_for_processors_with_and_without_avx512_agrees(tmp_path, monkeypatch):
-    expected = np.ravel(gbrank.YetiRank().grad_hess(np.sin(np.arange(200)), np.arange(200) % 3, [5, 16, 179]))
+    expected = np.array(run_python(GRADIENTS).split(), float)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     other = np.array(run_python(WITH_THE_OTHER_REGISTER_LAYOUT).split(), float)
     np.testing.assert_allclose(other, expected, rtol=1e-5, atol=1e-8)
@@ -53,11 +58,16 @@ def test_omp_num_threads_caps_the_threads(monkeypatch):
 
 def test_a_forked_child_can_use_threads():
     code = """
-import os, numpy as np, gbrank
-run = lambda: gbrank.BPR().grad_hess(np.zeros(100_000), np.arange(100_000) % 2, [10] * 10_000)[0][0]
-run()
+import os, threading
+from gbrank.simd.threads import Team
+
+def threads_that_meet():
+    both = threading.Barrier(2, timeout=20)
+    return len(set(Team(2).run(lambda counter, work: (both.wait(), threading.get_ident())[1], 10**6, 0)))
+
+assert threads_that_meet() == 2
 if os.fork() == 0:
-    os._exit(int(run() != 2.5))
+    os._exit(int(threads_that_meet() != 2))
 print(os.wait()[1])
 """
     assert run_python(code, timeout=60).strip() == "0"
