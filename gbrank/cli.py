@@ -1,11 +1,13 @@
 """The `gbrank` command. Each command imports what it needs, so that --help is quick."""
 
+import io
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 app = typer.Typer(
     help="Ranking objectives for gradient boosting.",
@@ -15,6 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+
+class _OptionsOnce(TyperCommand):
+    """Refuses a second value for an option that takes one, where the parser would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise ValueError(f"{option.opts[0]} is given twice, but takes one value.")
+        return super().parse_args(ctx, args)
+
+
+command = app.command(cls=_OptionsOnce)
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `gbrank train` wrote.")]
 DataFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The data, in place of the config's data.path.")]
@@ -25,7 +40,7 @@ Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column t
 Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark, where the file does not show it.")]
 
 
-@app.command()
+@command
 def train(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Train one model and save it."""
     from gbrank.commands.train import train
@@ -34,7 +49,7 @@ def train(config: ConfigFile, data: DataFile = None, out: OutFolder = None, over
     train(*load_config(config, data, out), overwrite)
 
 
-@app.command()
+@command
 def compare(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Compare models on the same query folds, and write a report."""
     from gbrank.commands.compare import compare
@@ -43,7 +58,7 @@ def compare(config: ConfigFile, data: DataFile = None, out: OutFolder = None, ov
     compare(*load_config(config, data, out), overwrite)
 
 
-@app.command()
+@command
 def tune(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overwrite: Overwrite = False) -> None:
     """Search loss and tree settings, and write a config for train."""
     from gbrank.commands.tune import tune
@@ -52,7 +67,7 @@ def tune(config: ConfigFile, data: DataFile = None, out: OutFolder = None, overw
     tune(*load_config(config, data, out), overwrite)
 
 
-@app.command()
+@command
 def predict(
     run: Run,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to rank.")],
@@ -71,12 +86,14 @@ def predict(
     predict(run, file, out, overwrite, qid=qid, doc_id=doc_id, value=value, decimal=decimal)
 
 
-@app.command()
+@command
 def evaluate(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")
     ],
-    scores: Annotated[str, typer.Option(help="A column, predict's output, or a file of scores.")] = "score",
+    scores: Annotated[
+        list[str] | None, typer.Option(help="A column, predict's output, or a file of scores. Repeatable.")
+    ] = None,
     metric: Annotated[list[str] | None, typer.Option("--metric", "-m", help="Repeatable. [default: ndcg@10]")] = None,
     qid: Column = None,
     label: Column = None,
@@ -95,12 +112,11 @@ def evaluate(
 
     roles = {"qid": qid, "label": label, "query_weight": query_weight, "propensity": propensity, "decimal": decimal}
     metrics = [name for listed in metric or ["ndcg@10"] for name in listed.split(",")]
-    evaluate_file(
-        file, scores, metrics, roles, missed, per_query, overwrite, gain=gain, empty=empty, max_label=max_label
-    )
+    options = {"gain": gain, "empty": empty, "max_label": max_label}
+    evaluate_file(file, scores or ["score"], metrics, roles, missed, per_query, overwrite, **options)
 
 
-@app.command()
+@command
 def export(
     run: Run,
     out: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
@@ -114,8 +130,11 @@ def export(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not fail a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="gbrank")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="gbrank")
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
         sys.exit(f"Error: {str(error) or 'out of memory.'}")

@@ -2,7 +2,8 @@
 
 python scripts/quality.py DATA_FOLDER [--out runs/quality] [--plot docs/quality.png]
 
-Finished fits are kept under --out, so the script can be stopped and run again. Run it on an idle machine.
+Every model trains on the same three folds and stops on a fourth. Finished fits are kept under --out, so the script can
+be stopped and run again. Run it on an idle machine.
 """
 
 import argparse
@@ -20,12 +21,12 @@ from gbrank.model.recipe import Recipe
 
 SETS = ("yandex_jmll", "expedia", "mq2008", "lgbm_example", "mslr", "clueweb09")
 REFERENCE, DEFAULT = "CatBoost YetiRank", "gbrank, defaults"
-SCHEDULE = {"min_trees": Recipe.min_trees, "refit": True}
-AS_GBRANK = SCHEDULE | {"preset": True, "patience": Recipe.patience, "max_trees": Recipe.max_trees}
+SAME_TREES = "LightGBM lambdarank, gbrank's trees"
+AS_GBRANK = {key: getattr(Recipe, key) for key in ("preset", "min_trees", "patience", "max_trees")}
 MAIN = {
     REFERENCE: {"host": "catboost"},
     "LightGBM lambdarank": {"objective": "lambdarank", "params": {"learning_rate": 0.05}},
-    "LightGBM lambdarank, gbrank's trees and refit": {"objective": "lambdarank", **AS_GBRANK},
+    SAME_TREES: {"objective": "lambdarank", **AS_GBRANK},
     DEFAULT: {},
     "gbrank in XGBoost": {"host": "xgboost"},
 }
@@ -33,9 +34,8 @@ CANDIDATES = {
     "gbrank, depth 3": {"params": {"max_depth": 3}},
     "gbrank, depth 6": {"params": {"max_depth": 6}},
     "gbrank, bound Hessian": {"loss": {"name": "yetirank", "hessian": "bound"}},
-    "gbrank, plain early stopping": {"min_trees": 1, "refit": False},
+    "gbrank, plain early stopping": {"min_trees": 1},
 }
-COSTLY = {REFERENCE: MAIN[REFERENCE], DEFAULT: {}, "CatBoost, gbrank's refit": {"host": "catboost", **SCHEDULE}}
 
 
 def measure(models, repeats, folder, out):
@@ -119,8 +119,8 @@ def main():
     results = measure(MAIN | CANDIDATES, 2, given.data, given.out)
     results["gbrank, leave one set out"] = leave_one_set_out(results)
     show("NDCG@10, five folds, two repeats", results)
-    loss_alone = pooled(gaps(results[DEFAULT], results["LightGBM lambdarank, gbrank's trees and refit"]))
-    print("\nYetiRank against lambdarank with the same trees and refit: {:+.4f} ± {:.4f}".format(*loss_alone))
+    loss_alone = pooled(gaps(results[DEFAULT], results[SAME_TREES]))
+    print("\nYetiRank against lambdarank with the same trees: {:+.4f} ± {:.4f}".format(*loss_alone))
     rows = [
         [
             name,
@@ -132,13 +132,6 @@ def main():
     print_table("Models, mean of the sets", ["Model", "Trees", "Prediction, µs a row"], rows)
     if given.plot:
         plot(results, given.plot)
-    fair = measure(COSTLY, 1, given.data, given.out)
-    show("NDCG@10, the first repeat", fair)
-    print(
-        "\ngbrank against CatBoost with the refit: {:+.4f} ± {:.4f}".format(
-            *pooled(gaps(fair[DEFAULT], fair["CatBoost, gbrank's refit"]))
-        )
-    )
 
 
 if __name__ == "__main__":

@@ -24,10 +24,10 @@ def row(name, values, reference):
 
 
 def large():
-    """A million rows to train on, and new queries to test on."""
+    """A million rows, of which every model holds out the same to stop on, and new queries to test on."""
     train, test, rows, reference = gbrank.synthetic(40_000, seed=2), gbrank.synthetic(10_000, seed=3), [], None
     for options in ({}, {"host": "xgboost"}, {"objective": "lambdarank"}, {"host": "catboost"}):
-        model = ModelConfig(**options)
+        model = ModelConfig(**options, refit=False)
         result = fit(model.recipe(threads=THREADS), train)
         values = per_query(result.model.predict(test.table), test)
         reference = values if reference is None else reference

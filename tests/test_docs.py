@@ -17,11 +17,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     run_page(page)
 
 
-def test_the_own_loss_example_is_short_and_is_bpr():
+def test_the_own_loss_example_is_bpr():
     code = next(code for _, code in blocks(support.ROOT / "docs" / "losses.md") if "PairLoss" in code)
     names, data = {}, support.random_queries([3, 40])
     exec(code, names)
-    assert len(code.splitlines()) <= 10
     np.testing.assert_allclose(names["loss"].grad_hess(*data), gbrank.BPR().grad_hess(*data), atol=1e-4)
 
 

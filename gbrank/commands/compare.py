@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from gbrank.experiment.config import CONFIG_FILE, Config
-from gbrank.experiment.console import say, say_hints, show_table
+from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
+from gbrank.experiment.console import say, say_hints, say_unused, show_table
 from gbrank.experiment.cross_validation import cross_validate
 from gbrank.experiment.datasets import load_datasets
 from gbrank.experiment.hints import hints
@@ -12,16 +12,16 @@ from gbrank.experiment.report import write_report
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.summary import footnote, per_query_table, printed_rows, summarize
 from gbrank.experiment.tables import write_table
-from gbrank.model.folder import check_destination
 
 
 def compare(config: Config, out: Path, overwrite: bool = False) -> None:
-    check_destination(out, overwrite)
     if config.models is None:
         raise ValueError("compare needs a list of models in the config, under models:.")
-    datasets = load_datasets(config)
-    say_hints(hints(config.models, datasets.main))
+    _refuse_idle_keys(config, config.models)
+    say_unused("compare", config.changed("trials"))
     with resumable(out, "compare", overwrite) as folder:
+        datasets = load_datasets(config)
+        say_hints(hints(config.models, datasets.main))
         comparison = cross_validate(config, config.models, datasets, folder / "fits")
         used = {one["folder"] for outcome in comparison.outcomes for one in outcome.fits}
         for stale in (found for found in (folder / "fits").iterdir() if found.name not in used):
@@ -39,3 +39,11 @@ def compare(config: Config, out: Path, overwrite: bool = False) -> None:
         say("")
     say(footnote(comparison, config.chosen_metrics()[0]))
     say(f"The report is {out / 'report.html'}.")
+
+
+def _refuse_idle_keys(config: Config, models: list[ModelConfig]) -> None:
+    if config.data.test is not None:
+        config.refuse("folds", reason="data.test is tested in place of folds")
+    elif config.data.validation is None:
+        for model in (model for model in models if model.validation_fraction):
+            model.refuse("validation_fraction", reason="a whole fold stops each model")

@@ -1,5 +1,6 @@
 """`gbrank evaluate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import PARQUET_SUFFIXES, Columns, naming, read_columns
 from gbrank.data.readers.files import first_lines, read_numbers
 from gbrank.experiment.console import show_table
+from gbrank.experiment.judging import corrections
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.metrics import Evaluation, as_metric, evaluate
-from gbrank.model.outputs import check_file_destination, whole
+from gbrank.model.outputs import new_file
 
 
 def evaluate_file(
     path: Path,
-    scores: str,
+    sources: list[str],
     metrics: list[str],
     roles: dict[str, Any],
     missed: Path | None,
@@ -26,29 +28,38 @@ def evaluate_file(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """`scores` is a column, `predict`'s output or a file of numbers. Log loss reads `predict`'s probabilities."""
-    if per_query is not None:
-        check_file_destination(per_query, overwrite, path, Path(scores), missed or path)
-    if missed is not None:
-        rows_missed = read_columns(
-            missed, Columns.checked({"features": [], "qid": roles["qid"], "label": roles["label"]})
-        )
-        options["missed"] = rows_missed.labels, rows_missed.qid
+    """Each source of scores is a column, `predict`'s output or a file of numbers."""
+    inputs, rows, tables = (path, missed or path, *map(Path, sources)), [], []
+    with new_file(per_query, overwrite, *inputs) if per_query else nullcontext() as draft:
+        if missed is not None:
+            shared = {role: roles[role] for role in ("qid", "label", "decimal")}
+            rows_missed = read_columns(missed, Columns.checked({"features": [], **shared}))
+            options["missed"] = rows_missed.labels, rows_missed.qid
+        for source in sources:
+            results, data = _measure(path, source, metrics, roles, options)
+            named = {"scores": source} if len(sources) > 1 else {}
+            table: dict[str, Any] = named | {"qid": id_column(results[metrics[0]].qid)}
+            for name, result in results.items():
+                left_out, table[name] = result.skipped[name], result.per_query[name]
+                counts = f"{len(result.qid) - left_out:,}", f"{left_out:,}"
+                rows.append([*named.values(), name, f"{result[name]:.6f}", *counts])
+            tables.append(pl.DataFrame(table, nan_to_null=True))
+        if draft is not None:
+            write_table(pl.concat(tables), draft)
+    show_table([*map(str.title, named), "Metric", f"Value{corrections(data)}", "Queries", "Left out"], rows)
+
+
+def _measure(
+    path: Path, source: str, metrics: list[str], roles: dict[str, Any], options: dict[str, Any]
+) -> tuple[dict[str, Evaluation], RankingData]:
+    """Metrics of probabilities read `predict`'s probabilities, and the others its scores."""
     results: dict[str, Evaluation] = {}
-    for probabilities in (False, True):
+    for column, probabilities in (("score", False), ("probability", True)):
         if chosen := [name for name in metrics if as_metric(name).takes_probabilities == probabilities]:
-            values, data = _read(path, scores, "probability" if probabilities else "score", roles)
+            values, data = _read(path, source, column, roles)
             side: dict[str, Any] = {"query_weights": data.targets.query_weights, "propensity": data.targets.propensity}
             results |= dict.fromkeys(chosen, evaluate(values, data.labels, data.qid, chosen, **side, **options))
-    rows = [
-        [name, f"{r[name]:.6f}", f"{len(r.qid) - r.skipped[name]:,}", f"{r.skipped[name]:,}"]
-        for name, r in results.items()
-    ]
-    show_table(["Metric", "Value", "Queries", "Left out"], rows)
-    if per_query is not None:
-        table = {"qid": id_column(data.query_ids)} | {name: result.per_query[name] for name, result in results.items()}
-        with whole(per_query) as draft:
-            write_table(pl.DataFrame(table, nan_to_null=True), draft)
+    return results, data
 
 
 def _read(path: Path, scores: str, predicted: str, roles: dict[str, Any]) -> tuple[np.ndarray, RankingData]:

@@ -12,14 +12,20 @@ from gbrank.experiment.console import say
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.experiment.yaml_files import read_yaml
 from gbrank.model.model import Model
-from gbrank.model.outputs import check_file_destination, whole
+from gbrank.model.outputs import new_file
 
 _KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal", "column_description")
 
 
 def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: str | None) -> None:
     """Write each row's score and its rank in its query, in the file's row order."""
-    check_file_destination(out, overwrite, path)
+    with new_file(out, overwrite, path) as draft:
+        frame, ranked_by = _ranked(run, path, given)
+        write_table(frame.sort("row"), draft)
+    say(f"Wrote {len(frame):,} rows, ranked by {ranked_by}, to {out}.")
+
+
+def _ranked(run: Path, path: Path, given: dict[str, str | None]) -> tuple[pl.DataFrame, str]:
     model = Model.load(run)
     trained_with = read_yaml(run / CONFIG_FILE).get("data", {}) if (run / CONFIG_FILE).exists() else {}
     columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
@@ -38,6 +44,4 @@ def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: 
     frame = pl.DataFrame(table).with_columns(rank=pl.col(ranked_by).rank("ordinal", descending=True).over("qid"))
     if not np.isnan(data.labels).any():
         frame = frame.with_columns(label=data.labels)
-    with whole(out) as draft:
-        write_table(frame.sort("row"), draft)
-    say(f"Wrote {len(scores):,} rows, ranked by {ranked_by}, to {out}.")
+    return frame, ranked_by

@@ -5,74 +5,102 @@ from pathlib import Path
 import polars as pl
 
 from gbrank.core.checks import import_extra
-from gbrank.experiment.config import CONFIG_FILE, Cluster, Config, ModelConfig
-from gbrank.experiment.console import say, say_hints
+from gbrank.data.ranking_data import RankingData
+from gbrank.experiment.config import CONFIG_FILE, SEARCH_KEYS, Cluster, Config
+from gbrank.experiment.console import say, say_hints, say_unused
 from gbrank.experiment.datasets import as_seen_by, for_judging, load_datasets
 from gbrank.experiment.hints import hints
-from gbrank.experiment.judging import Judge, Predictions
+from gbrank.experiment.judging import Judge, corrections
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.model.distributed import fit_distributed
-from gbrank.model.folder import check_destination, model_folder
+from gbrank.model.folder import new_run
+from gbrank.model.model import Model
 from gbrank.model.outputs import write_json
 from gbrank.model.training import fit
 
+_MOST_LISTED = 200
+
 
 def train(config: Config, out: Path, overwrite: bool = False) -> None:
-    check_destination(out, overwrite)
-    chosen = config.single_model()
-    config, recipe = config.with_model(chosen), config.recipe(chosen)
-    if config.cluster is not None:
-        _train_on_cluster(config, config.cluster, chosen, out, overwrite)
-        return
-    data, validation, test = load_datasets(config)
-    say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
-    say_hints(hints([chosen], data))
-    judge = (
-        None
-        if test is None
-        else Judge(config.chosen_metrics(), for_judging(test, data, config).targets, config.threads)
-    )
-    result = fit(recipe, as_seen_by(chosen, data), validation and as_seen_by(chosen, validation))
-    model, scores = result.model, {}
-    if result.curve:
-        scores[f"validation {recipe.stopping_metric()}"] = result.curve[model.trees - 1]
-    with model_folder(model, out, overwrite) as draft:
-        config.write(draft / CONFIG_FILE)
-        if test is not None and judge is not None:
-            values = judge.per_query(Predictions.of(model, model.predict(test.table, test.qid, config.threads)))
-            scores |= {f"test {metric}": judge.scorers[metric].mean(column) for metric, column in values.items()}
-            per_query = {str(metric): column for metric, column in values.items()}
-            write_table(
-                pl.DataFrame({"qid": id_column(test.query_ids)} | per_query, nan_to_null=True), draft / "per_query.csv"
-            )
-        details = {
-            "seconds": result.seconds,
-            "params": result.params,
-            "validation_curve": result.curve,
-        }
-        write_json(draft / "results.json", scores | details)
-    for name, value in scores.items():
-        say(f"{name}: {value:.4f}")
-    if model.position_bias:
-        say(
-            "Score offset by position: "
-            + ", ".join(f"{p}: {b:+.2f}" for p, b in list(model.position_bias.items())[:20])
+    say_unused("train", config.changed(*SEARCH_KEYS))
+    config = config.with_model(config.single_model())
+    with new_run(out, overwrite) as draft:
+        model = (
+            _train_here(config, draft) if config.cluster is None else _train_on_cluster(config, config.cluster, draft)
         )
-    say(f"Saved {model.trees} trees to {out} after {result.seconds:.1f} s.")
+        config.write(draft / CONFIG_FILE)
+    say(f"Saved {model.trees} trees to {out}.")
 
 
-def _train_on_cluster(config: Config, cluster: Cluster, chosen: ModelConfig, out: Path, overwrite: bool) -> None:
-    import_extra("distributed", "dask")
-    from gbrank.hosts.dask.training import connect
+def _train_here(config: Config, draft: Path) -> Model:
+    chosen, (data, validation, test) = config.single_model(), load_datasets(config)
+    recipe, metrics = config.recipe(chosen), config.chosen_metrics()
+    say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
+    _say_roles(data)
+    say_hints(hints([chosen], data))
+    judge = None if test is None else Judge(metrics, for_judging(test, data, config), config.threads)
+    data, validation = as_seen_by(chosen, data), validation and as_seen_by(chosen, validation)
+    result = fit(recipe, data, validation)
+    model, scores = result.model, {}
+    model.save(draft)
+    say(f"Training took {result.seconds:.1f} s.")
 
-    files = config.data
+    def report(name: str, value: float, measured_on: RankingData) -> None:
+        scores[name] = value
+        say(f"{name}: {value:.4f}{corrections(measured_on)}")
+
+    if result.curve:
+        report(f"validation {recipe.stopping_metric()}", result.curve[model.trees - 1], validation or data)
+    if judge is not None:
+        table = {"qid": id_column(judge.data.query_ids)}
+        for metric, values in judge.per_query(judge.predict(model)).items():
+            report(f"test {metric}", judge.scorers[metric].mean(values), judge.data)
+            table[str(metric)] = values
+        write_table(pl.DataFrame(table, nan_to_null=True), draft / "per_query.csv")
+    measured = {name.split()[1] for name in scores}
+    if missing := [str(metric) for metric in metrics if str(metric) not in measured and config.changed("metrics")]:
+        needs = "data.test" if judge is None else "calibration, or the loss bce or rcr"
+        say(f"Note: to measure {', '.join(missing)}, train needs {needs}.")
+    details = {"seconds": result.seconds, "params": result.params, "validation_curve": result.curve}
+    write_json(draft / "results.json", scores | details)
+    if offsets := list(model.position_bias.items())[:20]:
+        say("Score offset by position: " + ", ".join(f"{position}: {offset:+.2f}" for position, offset in offsets))
+    return model
+
+
+def _say_roles(data: RankingData) -> None:
+    """So that a column that gives the label away, or an id, is not a feature unnoticed."""
+    for role, column in data.roles.items():
+        say(f"  {role}: {column}")
+    categorical = data.schema.categories
+    numeric = [name for name in data.feature_names if name not in categorical]
+    for kind, names in (("features", numeric), ("categorical features", list(categorical))):
+        if not data.schema.named and names:
+            say(f"  {kind}: {len(names):,}, without names")
+        elif names:
+            more = f", and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+            say(f"  {kind}: {', '.join(names[:_MOST_LISTED])}{more}")
+
+
+def _train_on_cluster(config: Config, cluster: Cluster, draft: Path) -> Model:
+    chosen, files = config.single_model(), config.data
+    if cluster.address is None:
+        raise ValueError(
+            "gbrank starts no cluster, since LightGBM and XGBoost open ports to the whole network while they train on "
+            "one. To train on this machine's cores, remove cluster: from the config. Or start Dask yourself on a "
+            'private network, and give cluster: {address: "tcp://HOST:8786"}.'
+        )
     if files.path is None or files.validation or files.test or not chosen.debias:
         raise ValueError(
             "A cluster needs data.path, of Parquet files, and takes no data.validation, data.test or debias."
         )
+    config.refuse("threads", reason="a cluster's workers have their own threads")
+    config.refuse("metrics", "gain", "empty", "max_label", reason="a cluster measures nothing")
+    if chosen.loss is not None:  # A host's own objective has other defaults, and is refused by name below.
+        stopping = ["min_trees", "patience", *["validation_fraction"] * bool(chosen.validation_fraction)]
+        chosen.refuse(*stopping, reason="a cluster trains exactly max_trees trees")
     say(f"Training {chosen.max_trees} trees of {chosen.name} on a cluster.")
-    with connect(cluster.address, cluster.workers, config.threads) as client:
+    with import_extra("distributed", "dask").Client(cluster.address) as client:
         model = fit_distributed(config.recipe(chosen), client, files.path, files.columns())
-        with model_folder(model, out, overwrite) as draft:
-            config.write(draft / CONFIG_FILE)
-    say(f"Saved {model.trees} trees to {out}.")
+    model.save(draft)
+    return model

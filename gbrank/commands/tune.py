@@ -1,6 +1,9 @@
 """`gbrank tune`: search loss and tree settings on query folds, then score the winner on queries that it never saw."""
 
 import hashlib
+import json
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +11,14 @@ import numpy as np
 
 from gbrank.core.checks import import_extra
 from gbrank.data.ranking_data import RankingData
-from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
+from gbrank.experiment.config import CONFIG_FILE, SEARCH_KEYS, Config, ModelConfig
 from gbrank.experiment.console import Steps, say, show_table
 from gbrank.experiment.cross_validation import compared, cross_validate, data_fingerprint, fit_split
-from gbrank.experiment.datasets import Datasets, for_judging, load_datasets
-from gbrank.experiment.judging import Judge, Predictions
+from gbrank.experiment.datasets import Datasets, folds_of, for_judging, load_datasets, splits
+from gbrank.experiment.judging import Judge
 from gbrank.experiment.resumable import resumable
-from gbrank.experiment.splits import folds_of, splits
 from gbrank.experiment.summary import footnote, printed_rows, summarize
 from gbrank.hosts.base import get_host
-from gbrank.model.folder import check_destination
 from gbrank.model.outputs import write_json
 
 _LOSS_SPACE: dict[str, dict[str, Any]] = {
@@ -28,46 +29,69 @@ _LOSS_SPACE: dict[str, dict[str, Any]] = {
 
 
 def tune(config: Config, out: Path, overwrite: bool = False) -> None:
-    check_destination(out, overwrite)
     optuna, base = import_extra("optuna", "tune"), config.single_model()
     if not get_host(base.host).SEARCH_SPACE:
         raise ValueError(f"tune works with the hosts lightgbm and xgboost, not {base.host}.")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    datasets = _with_test(config, load_datasets(config))
-    searched, metric = datasets._replace(test=None), config.chosen_metrics()[0]
-    judged = for_judging(searched.main, searched.main, config)
+    metric = config.chosen_metrics()[0]
+    if metric.takes_probabilities and not (base.recipe().calibrated_loss or base.calibration):
+        raise ValueError(f"{metric} needs probabilities. Set calibration, or use the loss bce or rcr.")
     with resumable(out, "tune", overwrite) as folder:
-        settings = config.model_dump_json(exclude={"trials", "out", "threads"}) + data_fingerprint(datasets)
-        journal = str(folder / "trials.log")
-        lock = optuna.storages.journal.JournalFileOpenLock(journal, grace_period=3)
-        study = optuna.create_study(
-            storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(journal, lock)),
-            study_name=hashlib.sha256(settings.encode()).hexdigest(),
-            direction="maximize" if metric.maximize else "minimize",
-            load_if_exists=True,
-        )
-        done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
-        with Steps(max(config.trials - done, 0)) as steps:
-            for number in range(done, config.trials):
-                steps.begin(f"trial {number + 1}")
-                study.sampler = optuna.samplers.TPESampler(seed=config.seed + number)
-                trial = study.ask()
-                model = _suggest(trial, base) if number else base  # The search must beat the given settings.
-                trial.set_user_attr("model", model.model_dump(mode="json"))
-                study.tell(trial, _search_score(config, compared(model), searched, judged))
+        datasets = _with_test(config, load_datasets(config))
+        study = _study(optuna, config, datasets, folder / "trials.log")
+        _search(optuna, study, config, datasets._replace(test=None))
         best = ModelConfig(**study.best_trial.user_attrs["model"])
         pair = [base.model_copy(update={"name": "as given"}), best.model_copy(update={"name": "tuned"})]
         comparison = cross_validate(config, pair, datasets, folder / "fits")
         summary = summarize(comparison, comparison.outcomes[0])
         config.with_model(best).write(folder / CONFIG_FILE)
-        write_json(folder / "results.json", {"search_score": study.best_value, "unseen_queries": summary.to_dicts()})
+        results = {"search_score": study.best_value, "unseen_queries": summary.to_dicts()}
+        write_json(folder / "results.json", results | config.model_dump(include={*SEARCH_KEYS}))
     say("On queries that the search never saw:")
-    show_table(*printed_rows(summary, metric, comparison.outcomes[0]))
+    for shown in comparison.judge.scorers:
+        show_table(*printed_rows(summary, shown, comparison.outcomes[0]))
     say(footnote(comparison, metric))
     given, tuned = (comparison.judge.scorers[metric].mean(one.per_query[metric]) for one in comparison.outcomes)
     if not (tuned > given if metric.maximize else tuned < given):
         say("The search found nothing that beats the given settings on these queries.")
     say(f"To train the tuned model: gbrank train {out / CONFIG_FILE} --out FOLDER")
+
+
+def _study(optuna: Any, config: Config, datasets: Datasets, journal: Path) -> Any:
+    """The search of this config on this data, with the trials that an earlier run finished."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    if journal.exists():
+        _drop_broken_tail(journal)
+    settings = config.model_dump_json(exclude={"trials", "out", "threads"}) + data_fingerprint(datasets)
+    lock = optuna.storages.journal.JournalFileOpenLock(str(journal), grace_period=3)
+    return optuna.create_study(
+        storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal), lock)),
+        study_name=hashlib.sha256(settings.encode()).hexdigest(),
+        direction="maximize" if config.chosen_metrics()[0].maximize else "minimize",
+        load_if_exists=True,
+    )
+
+
+def _drop_broken_tail(journal: Path) -> None:
+    """A full disk leaves half a line, and Optuna reads no journal that has one in the middle."""
+    length = 0
+    with suppress(ValueError):
+        for line in journal.read_bytes().split(b"\n")[:-1]:
+            json.loads(line)
+            length += len(line) + 1
+    os.truncate(journal, length)
+
+
+def _search(optuna: Any, study: Any, config: Config, searched: Datasets) -> None:
+    base, judged = config.single_model(), for_judging(searched.main, searched.main, config)
+    done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+    with Steps(max(config.trials - done, 0)) as steps:
+        for number in range(done, config.trials):
+            steps.begin(f"trial {number + 1}")
+            study.sampler = optuna.samplers.TPESampler(seed=config.seed + number)
+            trial = study.ask()
+            model = _suggest(trial, base) if number else base  # The search must beat the given settings.
+            trial.set_user_attr("model", model.model_dump(mode="json"))
+            study.tell(trial, _search_score(config, compared(model), searched, judged))
 
 
 def _with_test(config: Config, datasets: Datasets) -> Datasets:
@@ -80,11 +104,9 @@ def _with_test(config: Config, datasets: Datasets) -> Datasets:
 def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged: RankingData) -> float:
     metric, means = config.chosen_metrics()[0], []
     for split in splits(config, searched):
-        trained, tested = fit_split(config, model, split).model, judged.take(split.tested)
-        judge = Judge([metric], tested.targets, config.threads)
-        scores = trained.predict(tested.table, tested.qid, config.threads)
-        predictions = Predictions(scores, trained.probabilities(scores) if metric.takes_probabilities else None)
-        means.append(judge.scorers[metric].mean(judge.per_query(predictions)[metric]))
+        judge = Judge([metric], judged.take(split.tested), config.threads)
+        values = judge.per_query(judge.predict(fit_split(config, model, split).model))
+        means.append(judge.scorers[metric].mean(values[metric]))
     return float(np.mean(means))
 
 

@@ -1,6 +1,7 @@
 """The schema of config files."""
 
 import dataclasses
+import reprlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -20,6 +21,7 @@ from gbrank.model.recipe import Recipe
 
 CONFIG_FILE = "config.yaml"
 Count = Annotated[int, Field(ge=1, strict=True)]
+SEARCH_KEYS = ("folds", "repeats", "trials")
 _PATH_KEYS = ("path", "validation", "test", "column_description")
 
 
@@ -32,6 +34,15 @@ class Section(BaseModel):
         for key in content if isinstance(content, dict) else ():
             check_choice("key", key, cls.model_fields)
         return content
+
+    def changed(self, *keys: str) -> list[str]:
+        """Those of `keys` that differ from their defaults. A stored config spells those out, which asks for nothing."""
+        usual = type(self)()
+        return [key for key in keys if getattr(self, key) not in (getattr(usual, key), [])]
+
+    def refuse(self, *keys: str, reason: str) -> None:
+        if given := self.changed(*keys):
+            raise ValueError(f"{given[0]} would do nothing: {reason}. Remove it from the config.")
 
 
 class Synthetic(Section):
@@ -112,12 +123,12 @@ class ModelConfig(Section):
 
 class Cluster(Section):
     address: str | None = None
-    workers: Count | None = None
+    workers: Count | None = None  # Only so that stored configs load: `train` refuses it.
 
     @model_validator(mode="after")
     def _one_of(self) -> Self:
         if (self.address is None) == (self.workers is None):
-            raise ValueError("Give address (of a Dask scheduler) or workers (of a local cluster to start).")
+            raise ValueError("Give the address of a Dask scheduler, and nothing else.")
         return self
 
 
@@ -166,7 +177,9 @@ class Config(Section):
         return self.models[0] if self.models else self.model or ModelConfig()
 
     def with_model(self, model: ModelConfig) -> Self:
-        return self.model_copy(update={"model": model, "models": None, "reference": None})
+        """A config for `train`."""
+        unused = {key: Config.model_fields[key].default for key in ("models", "reference", *SEARCH_KEYS)}
+        return self.model_copy(update={"model": model} | unused)
 
     def recipe(self, model: ModelConfig, seed_offset: int = 0) -> Recipe:
         """Early stopping follows the first ranking metric, but a calibrated loss stops on log loss."""
@@ -212,5 +225,5 @@ def checked_config(content: dict[str, Any]) -> Config:
     except ValidationError as error:
         first = error.errors()[0]
         place, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        value = "" if first["type"] == "value_error" else f", got {first['input']!r}."
+        value = "" if first["type"] == "value_error" else f", got {reprlib.repr(first['input'])}."
         raise ValueError(f"{place + ': ' if place else ''}{message}{value}") from None

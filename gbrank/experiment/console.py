@@ -24,6 +24,12 @@ def say_hints(hints: Iterable[str]) -> None:
         say(f"Hint: {hint}")
 
 
+def say_unused(command: str, keys: Sequence[str]) -> None:
+    """One config may serve several commands, so a key for another is no error."""
+    if keys:
+        say(f"Note: {command} does not use the config's {' or '.join(keys)}.")
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False)
     for index, title in enumerate(header):

@@ -13,11 +13,11 @@ from gbrank.data.folds import split_units
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps
-from gbrank.experiment.datasets import Datasets, as_seen_by, for_judging
+from gbrank.experiment.datasets import Datasets, Split, as_seen_by, count_splits, for_judging, splits
 from gbrank.experiment.judging import Judge, Predictions
-from gbrank.experiment.splits import Split, count_splits, splits
 from gbrank.metrics import Metric
 from gbrank.model.evidence import Evidence
+from gbrank.model.model import Model
 from gbrank.model.outputs import read_json, whole, write_json
 from gbrank.model.training import Fit, fit
 
@@ -27,6 +27,7 @@ class Outcome:
     """One model's results. Each repeat predicts every judged row once."""
 
     name: str
+    trained_on: str  # Which of the training queries, in words.
     per_query: dict[Metric, np.ndarray] = field(default_factory=dict)  # Means over the repeats.
     probabilities: np.ndarray | None = None  # Of the last repeat.
     fits: list[dict] = field(default_factory=list)
@@ -37,9 +38,12 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Comparison:
-    judged: RankingData
     judge: Judge
     outcomes: list[Outcome]
+
+    @property
+    def judged(self) -> RankingData:
+        return self.judge.data
 
     @property
     def clusters(self) -> np.ndarray:
@@ -48,8 +52,9 @@ class Comparison:
 
 def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
     judged = for_judging(datasets.test or datasets.main, datasets.main, config)
-    judge = Judge(config.chosen_metrics(), judged.targets, config.threads)
-    models, outcomes = [compared(model) for model in models], [Outcome(str(model.name)) for model in models]
+    judge = Judge(config.chosen_metrics(), judged, config.threads)
+    models = [compared(model) for model in models]
+    outcomes = [Outcome(str(model.name), _trained_on(model, datasets)) for model in models]
     fingerprint = data_fingerprint(datasets) + str(config.folds)
     predicted = np.full((len(models), 2, len(judged.labels)), np.nan)
     with Steps(len(models) * count_splits(config, datasets)) as steps:
@@ -60,7 +65,7 @@ def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets
                     f"{model.name}, fold {split.fold + 1}" + f", repeat {split.repeat + 1}" * (config.repeats > 1)
                 )
                 kept = folder / _folder_name(config, model, split, fingerprint)
-                if not kept.exists():
+                if not _is_intact(kept):
                     _fit_and_keep(config, model, split, tested, kept)
                 scores[rows], chances[rows] = np.load(kept / "predictions.npy")
                 outcome.fits.append(read_json(kept / "fit.json") | {"folder": kept.name})
@@ -68,12 +73,18 @@ def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets
                     outcome.probabilities = None if np.isnan(chances).any() else chances
                     for metric, values in judge.per_query(Predictions(scores, outcome.probabilities)).items():
                         outcome.per_query[metric] = outcome.per_query.get(metric, 0) + values / config.repeats
-    return Comparison(judged, judge, outcomes)
+    return Comparison(judge, outcomes)
 
 
 def compared(model: ModelConfig) -> ModelConfig:
     """Unless its config asks for a refit, no model trains on the stopping queries, so that all see the same rows."""
     return model.model_copy(update={"refit": bool(model.refit)})
+
+
+def _trained_on(model: ModelConfig, datasets: Datasets) -> str:
+    if datasets.validation is not None or model.refit or not (model.validation_fraction or model.calibration):
+        return "all"
+    return "all but the stopping fold" if datasets.test is None else f"all but {model.validation_fraction:g} of them"
 
 
 def fit_split(config: Config, model: ModelConfig, split: Split) -> Fit:
@@ -84,7 +95,7 @@ def fit_split(config: Config, model: ModelConfig, split: Split) -> Fit:
 def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: RankingData, folder: Path) -> None:
     result = fit_split(config, model, split)
     began = time.perf_counter()
-    scores, chances = Predictions.of(result.model, result.model.predict(tested.table, tested.qid, config.threads))
+    scores, chances = Predictions.of(result.model, tested, config.threads)
     facts = {"trees": result.model.trees, "seconds": result.seconds, "curve": result.curve}
     facts |= {"curve_seconds": result.curve_seconds, "curve_metric": str(config.recipe(model).stopping_metric())}
     facts |= {"predict_seconds_per_row": (time.perf_counter() - began) / len(scores)}
@@ -93,6 +104,14 @@ def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: Rank
         config.with_model(model).write(draft / CONFIG_FILE)
         np.save(draft / "predictions.npy", [scores, np.full(len(scores), np.nan) if chances is None else chances])
         write_json(draft / "fit.json", facts)
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        Model.load(folder), np.load(folder / "predictions.npy"), read_json(folder / "fit.json")
+    except (OSError, EOFError, ValueError):
+        return False
+    return True
 
 
 def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: str) -> str:

@@ -50,9 +50,7 @@ def _figures(comparison: Comparison) -> list[str]:
                         plots.learning_curves(comparison.outcomes, metric, bool(by_seconds)), f"{metric} against {unit}"
                     )
                 )
-        parts.append(
-            _note("Means over the folds, of the run that finds the number of trees. The table's seconds add any refit.")
-        )
+        parts.append(_note("Means over the folds, of the run that finds the number of trees."))
         if any(outcome.probabilities is not None for outcome in comparison.outcomes):
             parts += ["<h2>Reliability</h2>", _image(plots.reliability(comparison), "Observed against predicted rates")]
     except ModuleNotFoundError as missing:

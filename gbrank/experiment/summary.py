@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from gbrank.experiment.cross_validation import Comparison, Outcome
+from gbrank.experiment.judging import corrections
 from gbrank.experiment.tables import id_column
 from gbrank.metrics import Metric
 from gbrank.metrics.significance import paired_difference
@@ -48,11 +49,20 @@ def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> t
 
 def footnote(comparison: Comparison, metric: Metric) -> str:
     counted = int(np.count_nonzero(comparison.judge.scorers[metric].weights))
-    debiased = " Debiased by inverse propensities." if comparison.judged.targets.propensity is not None else ""
     return (
         f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; "
-        f"{metric.gain} gain, ties averaged.{debiased} Intervals are paired by query and corrected for the number of "
-        "models; * excludes 0. Trees and seconds are per fit."
+        f"{metric.gain} gain, ties averaged{corrections(comparison.judged)}. Intervals are paired by query and "
+        f"corrected for the number of models; * excludes 0. Trees and seconds are per fit. {_rows_seen(comparison)}"
+    )
+
+
+def _rows_seen(comparison: Comparison) -> str:
+    if len({outcome.trained_on for outcome in comparison.outcomes}) == 1:
+        return "Every model trained on the same rows."
+    each = "; ".join(f"{outcome.name} had {outcome.trained_on}" for outcome in comparison.outcomes)
+    return (
+        "The models trained on different rows, as the config sets refit or validation_fraction. "
+        f"Of the training queries, {each}."
     )
 
 

@@ -1,5 +1,6 @@
 """Result tables on disk."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ def id_column(ids: np.ndarray) -> Any:
 def write_table(frame: pl.DataFrame, path: Path) -> None:
     """Parquet, TSV or CSV, by the name. In text, an apostrophe keeps a spreadsheet from running an id as a formula."""
     if path.suffix.lower() in PARQUET_SUFFIXES:
-        frame.write_parquet(path)
+        frame.write_parquet(encoded := io.BytesIO())
+        path.write_bytes(encoded.getbuffer())  # Polars would hide a full disk behind an error of its own.
         return
     if path.suffix.lower() not in (".csv", ".tsv", ".txt", ""):
         raise ValueError(f"Cannot write a {path.suffix} file. End the name in .csv, .tsv or .parquet.")

@@ -10,7 +10,7 @@ from gbrank.core.checks import check_choice
 from gbrank.data.schema import Schema
 from gbrank.hosts.base import get_exporter
 from gbrank.model.model import Model
-from gbrank.model.outputs import check_file_destination, whole
+from gbrank.model.outputs import new_file
 from gbrank.serving.elasticsearch import tree_json
 
 
@@ -48,7 +48,6 @@ def export(
     """Write a `Ranker`, a run folder, or a LightGBM or XGBoost booster to one file."""
     check_choice("format", format, ("native", "elasticsearch"))
     path, model = Path(path), _as_model(source)
-    check_file_destination(path, overwrite)
     if path.suffix.lower() in (".onnx", ".gz", ".zip", ".pkl", ".joblib"):
         raise ValueError(f"gbrank writes no {path.suffix} file. Export to .txt or .json, and convert that.")
     if model.query_features is not None:
@@ -57,7 +56,7 @@ def export(
             "exported file cannot compute. Serve it with Ranker.predict or `gbrank predict`, or train without."
         )
     host, shift = get_exporter(model.host), 0.0
-    with whole(path) as draft:
+    with new_file(path, overwrite) as draft:
         if format == "native":
             host.save(model.booster, draft)
         else:

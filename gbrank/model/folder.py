@@ -1,18 +1,18 @@
 """Run folders: where one may be written, and what each records."""
 
 import platform
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gbrank.model.model import Model, read_manifest
-from gbrank.model.outputs import refuse_existing, whole, write_json
+from gbrank.model.model import MANIFEST, Model, read_manifest
+from gbrank.model.outputs import claimed, refuse_existing, whole, write_json
 
-_OWN_FILES = re.compile(
-    r"(manifest|versions|results)\.json|model\.(txt|json|cbm)|(summary|per_query)\.csv|config\.yaml|report\.html"
-    r"|fits|trials\.log.*|\.gbrank-partial|\.DS_Store"
+# A run's manifest lists its files. Runs from before it did could hold these, so this list never grows.
+_FILES_OF_UNLISTED_RUNS = (
+    *(MANIFEST, "versions.json", "results.json", "model.txt", "model.json", "model.cbm", "summary.csv"),
+    *("per_query.csv", "config.yaml", "report.html", "fits", "trials.log", ".gbrank-partial"),
 )
 _LIBRARIES = ("gbrank", "numpy", "numba", "polars", "lightgbm", "xgboost", "catboost", "sklearn", "optuna", "dask")
 
@@ -23,26 +23,35 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise ValueError(f"A run needs a folder of its own, and {folder} holds the working directory.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         try:
-            read_manifest(folder)
+            own = read_manifest(folder).get("files", _FILES_OF_UNLISTED_RUNS)
         except ValueError as error:
             raise FileExistsError(f"{error} It will not be replaced: choose another path.") from error
         refuse_existing(folder, overwrite)
-        if foreign := sorted(file.name for file in folder.iterdir() if not _OWN_FILES.fullmatch(file.name)):
+        if foreign := sorted({file.name for file in folder.iterdir()} - {*own, ".DS_Store"}):
             raise FileExistsError(
                 f"{folder} also holds {foreign[0]}, which gbrank did not write. Move it, or choose another path."
             )
 
 
 @contextmanager
+def new_run(folder: Path, overwrite: bool) -> Iterator[Path]:
+    """A path for `Model.save`, which becomes `folder` with whatever else the block writes there."""
+    with claimed(folder), whole(folder.resolve()) as draft:
+        check_destination(folder, overwrite)
+        yield draft
+        finish_run(draft)
+        check_destination(folder, overwrite)  # Other programs heed no claim.
+
+
+@contextmanager
 def model_folder(model: Model, folder: Path, overwrite: bool) -> Iterator[Path]:
-    """Save a model, with whatever else the block writes to the path that it is given."""
-    check_destination(folder, overwrite)
-    with whole(folder.resolve()) as draft:
+    with new_run(folder, overwrite) as draft:
         model.save(draft)
-        write_versions(draft)
         yield draft
 
 
-def write_versions(folder: Path) -> None:
+def finish_run(draft: Path) -> None:
+    """Record the libraries' versions, and which files are the run's own."""
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    write_json(folder / "versions.json", {"python": platform.python_version()} | loaded)
+    write_json(draft / "versions.json", {"python": platform.python_version()} | loaded)
+    write_json(draft / MANIFEST, read_manifest(draft) | {"files": sorted(file.name for file in draft.iterdir())})

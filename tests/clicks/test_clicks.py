@@ -3,7 +3,7 @@ import runpy
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit
 
 import gbrank
 from gbrank import Ranker, epsilon_greedy, evaluate, plackett_luce, simulate_clicks
@@ -145,14 +145,15 @@ def test_an_uncalibrated_model_refuses_probabilities():
         Ranker(calibration="sigmoid").fit(X, y, qid)
 
 
-def test_a_monotone_transform_keeps_the_order_but_not_the_arithmetic():
-    _, y, qid, chances = conversions(0)
-    squashed, price = expit(logit(chances) / 3), np.random.default_rng(0).lognormal(size=len(y))
-    before, after = (evaluate(p, y, qid, ["auc", "ndcg@10", "logloss"]) for p in (chances, squashed))
-    assert (before["auc"], before["ndcg@10"]) == (after["auc"], after["ndcg@10"])
-    assert after["logloss"] > 1.1 * before["logloss"]
-    tops = [(p * price).reshape(-1, 10).argmax(1) for p in (chances, squashed)]
-    assert np.mean(tops[0] != tops[1]) > 0.2
+def test_calibration_keeps_the_order_and_mends_the_log_loss():
+    (X, y, qid, _), (X_new, y_new, qid_new, chances) = conversions(0), conversions(1)
+    ranker, metrics = Ranker(calibration="sigmoid", **SHORT).fit(X, y, qid), ["auc", "ndcg@10", "logloss"]
+    raw, calibrated, truth = (
+        evaluate(p, y_new, qid_new, metrics)
+        for p in (expit(ranker.predict(X_new)), ranker.predict_proba(X_new)[:, 1], chances)
+    )
+    assert (calibrated["auc"], calibrated["ndcg@10"]) == pytest.approx((raw["auc"], raw["ndcg@10"]))
+    assert calibrated["logloss"] < 1.1 * truth["logloss"] < raw["logloss"]
 
 
 @pytest.mark.parametrize(

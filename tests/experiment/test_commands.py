@@ -197,7 +197,7 @@ def test_a_click_log_with_hints_calibration_and_values(cli):
         "train c.yaml --out tested", columns.replace("}", ", test: judged.csv}") + f"model: {{{SMALL}}}"
     )
     models = f"folds: 3\nmetrics: [ndcg, logloss]\nmodels: [{{loss: bce, {SMALL}}}, {{debias: false, {SMALL}}}]"
-    assert "Debiased" in cli("compare c.yaml --out both", columns + models)
+    assert "debiased" in cli("compare c.yaml --out both", columns + models)
     assert "Reliability" in Path("both/report.html").read_text()
 
 

@@ -7,15 +7,16 @@ import socket
 import struct
 import threading
 import time
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 
 from gbrank import Ranker
 from gbrank.cli import main
-from gbrank.hosts.dask.training import connect
 from tests import support
 from tests.doc_examples import run_page
 
@@ -41,9 +42,13 @@ def loopback_only():
         fcntl.ioctl(handle, set_interface_flags, struct.pack("16sH22x", b"lo", up))
 
 
+def two_workers(port=0):
+    return Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_port=port, dashboard_address=None)
+
+
 @pytest.fixture(scope="module")
 def client():
-    with connect(None, 2, 2) as client:
+    with two_workers(8786) as client:  # The port that the docs' examples name.
         yield client
 
 
@@ -89,18 +94,25 @@ def test_what_cannot_work_is_refused_by_name(client):
             ranker.fit_distributed(frame, client, **columns)
 
 
-def test_a_config_starts_a_local_cluster(tmp_path):
+def test_a_config_trains_on_a_running_cluster(client, tmp_path):
     frame = shuffled_frame()
     dd.from_pandas(frame, 3).to_parquet(tmp_path / "rows")
     (tmp_path / "c.yaml").write_text(
-        "data: {path: rows, drop: [seen]}\nmodel: {max_trees: 40}\ncluster: {workers: 2}\n"
+        "data: {path: rows, drop: [seen]}\nmodel: {max_trees: 40}\ncluster: {address: 'tcp://127.0.0.1:8786'}"
     )
     with pytest.raises(SystemExit, match="^0$"):
         main(["train", str(tmp_path / "c.yaml"), "--out", str(tmp_path / "run")])
     assert Ranker.load(tmp_path / "run").score(frame, frame.label, frame.qid) > 0.8
 
 
-def test_the_docs_examples(tmp_path, monkeypatch):
+def test_lightgbm_neither_warns_nor_silences_warnings(client):
+    frame = dd.from_pandas(shuffled_frame(), 2)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        Ranker(max_trees=2).fit_distributed(frame, client, drop=["seen"])
+        assert "n_jobs" not in str([*warnings.filters, *(one.message for one in said)])
+
+
+def test_the_docs_examples(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(support.ROOT / "docs" / "cluster.md")
 
@@ -108,7 +120,7 @@ def test_the_docs_examples(tmp_path, monkeypatch):
 @each_host
 def test_a_killed_worker_is_an_error(host):
     ranker = Ranker(host=host, max_trees=10**6)
-    with connect(None, 2, 2) as client:
+    with two_workers() as client:
         victim = min(client.run(os.getpid).values())
 
         def kill_once_training():

@@ -3,7 +3,6 @@ import json
 import lightgbm as lgb
 import numpy as np
 import onnxmltools
-import onnxruntime
 import pytest
 import shap
 import treelite
@@ -91,9 +90,6 @@ print(getattr(booster, "inplace_predict", booster.predict)(rows).tolist())
 def test_onnx_treelite_and_shap_accept_the_native_file(case):
     ranker, path, _, rows = case
     booster, expected = LIBRARIES[ranker.host].Booster(model_file=path), ranker.predict(rows)
-    model = getattr(onnxmltools, f"convert_{ranker.host}")(booster, initial_types=[("x", FloatTensorType([None, 4]))])
-    scores = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": rows})[0]
-    np.testing.assert_allclose(scores.ravel(), expected, atol=1e-5)
     compiled = getattr(treelite.frontend, f"load_{ranker.host}_model")(path)
     np.testing.assert_allclose(
         treelite.gtil.predict(compiled, rows.astype(float if ranker.host == "lightgbm" else "f4")).ravel(),
@@ -102,6 +98,10 @@ def test_onnx_treelite_and_shap_accept_the_native_file(case):
     )
     explainer = shap.TreeExplainer(booster)
     np.testing.assert_allclose(explainer.shap_values(rows).sum(1) + explainer.expected_value, expected, atol=1e-4)
+    model = getattr(onnxmltools, f"convert_{ranker.host}")(booster, initial_types=[("x", FloatTensorType([None, 4]))])
+    onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheel for the newest Python")
+    scores = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": rows})[0]
+    np.testing.assert_allclose(scores.ravel(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -1,14 +1,12 @@
 """Running a host's distributed training, and watching that its workers stay alive."""
 
 import threading
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from gbrank.core.targets import query_of_rows
 from gbrank.data.schema import Schema
@@ -18,20 +16,6 @@ from gbrank.hosts.lightgbm.adapters import LightGBMObjective
 from gbrank.hosts.xgboost.adapters import XGBoostObjective
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE
 from gbrank.losses import Loss
-from gbrank.simd.threads import usable_threads
-
-
-@contextmanager
-def connect(address: str | None, workers: int | None, threads: int | None) -> Iterator[Client]:
-    """A client of the scheduler at `address`, or of a local cluster that lives as long as the block."""
-    if address is not None:
-        with Client(address) as client:
-            yield client
-        return
-    each = max(1, usable_threads(threads) // (workers or 1))
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=workers, threads_per_worker=each, **local) as cluster, Client(cluster) as client:
-        yield client
 
 
 def watched(client: Client, work: Callable[[], Any]) -> Any:
@@ -91,11 +75,16 @@ def train_lightgbm(parts: Partitions, loss: Loss, params: dict[str, Any], trees:
 
     from gbrank.hosts.lightgbm.booster import native_names, with_categories
 
+    class WithoutJobs(DaskLGBMRanker):
+        """LightGBM warns that it ignores n_jobs on Dask, even where that is its own default."""
+
+        def get_params(self, deep: bool = True) -> dict[str, Any]:
+            return {name: value for name, value in super().get_params(deep).items() if name != "n_jobs"}
+
     objective: Any = _LightGBMWorker(loss)
     objective.side_field = _side_field(parts.channel)
     settings: dict[str, Any] = {"metric": "None", "verbosity": -1, "seed": seed, "feature_pre_filter": False} | params
-    ranker = DaskLGBMRanker(client=parts.client, objective=objective, n_estimators=trees, **settings)
-    warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")  # Said even of its own default.
+    ranker = WithoutJobs(client=parts.client, objective=objective, n_estimators=trees, **settings)
     ranker.fit(
         parts.features(),
         parts.per_row(lambda data: data.labels),
