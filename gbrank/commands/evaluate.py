@@ -10,7 +10,8 @@ import polars as pl
 from gbrank.core.checks import as_numbers
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import PARQUET_SUFFIXES, Columns, naming, read_columns
-from gbrank.data.readers.files import first_lines, read_numbers
+from gbrank.data.readers.files import first_lines
+from gbrank.data.readers.side_files import read_numbers
 from gbrank.experiment.console import show_table
 from gbrank.experiment.judging import corrections
 from gbrank.experiment.tables import id_column, write_table

@@ -1,6 +1,5 @@
 """`gbrank predict`."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,7 @@ def _ranked(run: Path, path: Path, given: dict[str, str | None]) -> tuple[pl.Dat
     trained_with = read_yaml(run / CONFIG_FILE).get("data", {}) if (run / CONFIG_FILE).exists() else {}
     columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
     if model.calibrator is None and not given.get("value"):
-        columns = dataclasses.replace(columns, value=None)
+        columns = columns.without("value")
     data = read_like(path, columns, model.schema, optional=("label",))
     scores = model.predict(data.table, data.qid)
     table = {"qid": id_column(data.qid), "row": data.source_rows, "score": scores}

@@ -75,7 +75,7 @@ def test_files_as_people_save_them(write, content):
         (CSV + CSV, "line 5 repeats the header"),
         (CSV.replace("age", "bm25"), "two columns are named 'bm25'"),
         (CSV.replace("age", "click"), "label column could be any of"),
-        (CSV.replace("age", "Position"), r"\['Position'\] look like outcomes or positions"),
+        (CSV.replace("age", "Position"), r"\['Position'\] look like outcomes, positions"),
         (CSV.replace("label", "stars"), "label column is not among"),
         (CSV.replace("qid", "user"), "give its name as qid="),
         (CSV.replace("0.5", '"0,5"'), "mixes decimal commas and points"),
@@ -87,7 +87,7 @@ def test_files_as_people_save_them(write, content):
         (LETOR.replace("2:4", "1:4"), "line 3, '1:4' repeats"),
         (LETOR.replace("2:4", "2:1e99"), "line 3"),
         ("My judgments\n" + LETOR, "line 1, 'My'"),
-        (LETOR.replace("0 qid:7", "0"), "row 1 .* has no qid"),
+        (LETOR.replace("0 qid:7", "0"), "line 2 has no qid"),
         ("1 1:2\n0 1:3\n", r"no data.txt.query"),
         ("4 qid:1 # title\n", "no features"),
         ("301 0 DOC-1 1\n", "no features"),
@@ -229,10 +229,9 @@ SAMPLES = {
 
 def test_real_samples_load_or_say_what_is_missing():
     folder = support.real_data("formats")
+    assert {name: read(folder / name).features.shape for name in SAMPLES} == SAMPLES
     for path in folder.glob("*/*"):
-        if shape := SAMPLES.get(path.relative_to(folder).as_posix()):
-            assert read(path).features.shape == shape
-        else:
+        if path.relative_to(folder).as_posix() not in SAMPLES:
             with pytest.raises(ValueError, match="no features|label column"):
                 read(path)
 
@@ -257,5 +256,4 @@ def test_ids_stay_whole_or_are_refused(write):
     assert read(write(text)).columns["doc_id"].tolist() == [str(2**60 + 1), None]
     with pytest.raises(ValueError, match="doc_id column could be any of"):
         read(write(text.replace(",a", ",item_id")))
-    with pytest.raises(ValueError, match="float32 merges"):
-        read(write("1 qid:1 1:20000001\n"), categorical="f1")
+    assert read(write("1 qid:1 1:20000001\n"), categorical="f1").schema.categories == {"f1": ["20000001"]}

@@ -1,9 +1,7 @@
 """`read`: one way in for every file format."""
 
 import dataclasses
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +9,16 @@ import polars as pl
 
 from gbrank.core.roles import SIDE_ROLES
 from gbrank.data.ranking_data import RankingData
+from gbrank.data.readers.catboost import Description, read_pool
 from gbrank.data.readers.columns import Columns, Layout
-from gbrank.data.readers.delimited import find_header, read_delimited
-from gbrank.data.readers.files import beside, first_lines
-from gbrank.data.readers.headerless import find_description, read_catboost, read_lightgbm
+from gbrank.data.readers.delimited import find_header, read_delimited, separator_of
+from gbrank.data.readers.files import first_lines, naming, require_polars
 from gbrank.data.readers.letor import looks_like_letor, read_letor
+from gbrank.data.readers.side_files import beside, read_groups, with_side_files
 from gbrank.data.readers.table import Table, from_table
 from gbrank.data.schema import Encoded, Schema
 
 __all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_like"]
-
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _SIDE_ROLES = (*SIDE_ROLES.values(), "doc_id")
@@ -57,47 +55,43 @@ def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection
         return dataclasses.replace(data, features=schema.encode(table), schema=schema)
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turn whatever is wrong with a file into one ValueError that names it."""
-    try:
-        yield
-    except UnicodeError as error:
-        advice = "Save it as UTF-8 or, if it is gzipped, end its name in .gz."
-        raise ValueError(f"{path}: the file is not UTF-8 text. {advice} ({error})") from error
-    except (EOFError, zlib.error) as error:
-        raise ValueError(f"{path}: the compressed file is truncated or damaged.") from error
-    except (ValueError, pl.exceptions.PolarsError) as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
 def _read(path: Path, columns: Columns, optional: Collection[str]) -> RankingData:
-    if path.is_dir():
-        return from_table(Table(pl.read_parquet(path / "**" / "*.parquet", hive_partitioning=True)), columns, optional)
-    if path.stat().st_size == 0:
+    if not path.is_dir() and path.stat().st_size == 0:
         raise ValueError("the file is empty.")
-    if path.suffix.lower() in PARQUET_SUFFIXES:
-        return from_table(Table(pl.read_parquet(path, glob=False)), columns, optional)
+    if not path.is_dir() and path.suffix.lower() not in PARQUET_SUFFIXES:
+        return with_side_files(_read_text(path, columns, optional), path)
+    require_polars()
+    source = path / "**" / "*.parquet" if path.is_dir() else path
+    frame = pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
+    return from_table(Table(frame), columns, optional)
+
+
+def _read_text(path: Path, columns: Columns, optional: Collection[str]) -> RankingData:
     lines = first_lines(path)
-    if columns.column_description is None and (header := find_header(lines, columns)):
-
-        def plain_numbers(names: list[str]) -> set[str]:
-            return set() if columns.decimal == "," else Layout.of(names, columns, optional).only_numeric()
-
-        return from_table(read_delimited(path, *header, numeric=plain_numbers), columns, optional)
-    if looks_like_letor(lines):
-        return read_letor(path, columns)
-    if beside(path, ".query"):
-        return read_lightgbm(path, lines, columns)
-    if description := find_description(path, columns):
-        return read_catboost(path, description, columns, optional)
-    first = next((line for line in lines if line.strip() and not line.startswith("#")), None)
-    if first is None:
+    top = next((index for index, line in enumerate(lines) if line.strip() and not line.startswith("#")), None)
+    if top is None:
         raise ValueError("the file is empty: it holds no rows.")
-    wanted = (
-        f"the query column {columns.qid!r}" if columns.qid else "a query column such as 'qid' (give its name as qid=)"
-    )
-    raise ValueError(
-        f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or "
-        f".query file lies beside it. Qrels and run files hold no features. The first line is {first[:120]!r}."
-    )
+    header, description = find_header(lines, columns), Description.find(path, columns)
+    if header is None and looks_like_letor(lines):
+        return read_letor(path, description, columns, optional)
+    require_polars()
+    separator = separator_of(lines[top])
+    if header is None and beside(path, ".query"):  # LightGBM's dense text: the label, then the features.
+        table = read_delimited(path, separator, top, has_header=False)
+        table.frame.columns = ["label", *(f"f{index}" for index in range(1, table.frame.width))]
+        table.frame.insert_column(0, pl.Series("qid", read_groups(path, table.frame.height).codes()).cast(pl.String))
+        return from_table(table, columns, optional)
+    if description and description.fits(header, has_header := not description.is_row(lines[top].split(separator))):
+        start = header[:2] if header and has_header else (separator, top)
+        return read_pool(read_delimited(path, *start, has_header), has_header, description, columns, optional)
+    if header is None:
+        wanted = f"the query column {columns.qid!r}" if columns.qid else "a query column (give its name as qid=)"
+        raise ValueError(
+            f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or "
+            f".query file lies beside it. Qrels and run files hold no features. The first line is {lines[top][:120]!r}."
+        )
+
+    def plain_numbers(names: list[str]) -> set[str]:
+        return set() if columns.decimal == "," else Layout.of(names, columns, optional).only_numeric()
+
+    return from_table(read_delimited(path, header.separator, header.line, numeric=plain_numbers), columns, optional)

@@ -1,13 +1,18 @@
 """From a text file's cells to numbers and ids, as people and spreadsheets write them."""
 
-from collections.abc import Callable
+import re
 
 import polars as pl
 
-Place = Callable[[int], str]
+from gbrank.data.readers.columns import Place
 
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n", "-nan", "#na", "#n/a n/a"]
+_MISSING += ["1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"]  # NaN as Windows prints it.
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?", cell.strip()) is not None
 
 
 def strip_cells(frame: pl.DataFrame) -> pl.DataFrame:
@@ -16,17 +21,17 @@ def strip_cells(frame: pl.DataFrame) -> pl.DataFrame:
 
 def parse_numbers(cells: pl.DataFrame, place: Place, separator: str, decimal: str | None) -> pl.DataFrame:
     numbers = cells.select(pl.all().cast(pl.Float64, strict=False))
-    unread = [name for name in cells.columns if numbers[name].null_count() > cells[name].null_count()]
+    unread = [read.name for read, text in zip(numbers, cells, strict=True) if read.null_count() > text.null_count()]
     if unread or separator == ";" or decimal == ",":
         decimal = decimal or _decimal_mark(cells, unread, place, separator)
         numbers = numbers.with_columns(
-            _parse(cells[name], place, decimal) for name in (cells.columns if decimal == "," else unread)
+            _parse(text, place, decimal) for text in (cells if decimal == "," else cells.select(unread))
         )
     return numbers
 
 
 def _thousands(mark: str) -> str:
-    return rf"^[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+" if mark == "." else r"^[-+]?[1-9]\d{0,2}(,\d{3})+"
+    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
 
 
 def _first(cells: pl.DataFrame, pattern: str, but_not: str = "$^x") -> tuple[str, int] | None:

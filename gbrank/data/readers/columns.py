@@ -1,14 +1,18 @@
 """From a table's columns to their roles: query id, label, features and side data."""
 
-import dataclasses
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, fields, make_dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from gbrank.core.checks import check_choice, suggestion
 from gbrank.core.roles import ROLES
+
+Place = Callable[[int], str]  # From a row's index to where a reader finds it, such as "line 7".
 
 # Spelled as `plain` leaves them. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
@@ -17,74 +21,91 @@ USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
         ("query", "group", "session"),
     ],
     "label": [
-        ("label", "labels", "relevance", "target", "grade", "rel", "y", "judgment", "click", "clicked", "clickbool")
+        ("label", "labels", "relevance", "target", "grade", "rel", "judgment", "click", "clicked", "clickbool"),
+        ("y",),
     ],
     "doc_id": [("docid", "documentid", "docno", "itemid", "sampleid")],
 }
-NUMERIC_ROLES = tuple(name for name, role in ROLES.items() if role.kind == "number")
 ID_ROLES = tuple(name for name, role in ROLES.items() if role.kind == "id")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
-_GIVEAWAYS = {*USUAL_NAMES["label"][0], "bookingbool", "position", "propensity", "samplingprobability"} - {"y"}
+_GIVEAWAYS = re.compile(
+    "|".join(USUAL_NAMES["label"][0])
+    + "|bookingbool|propensity|samplingprobability"
+    + "|(result|display|displayed|shown|serp|click|rank)?(position|pos|rank)|ranking"
+    + "|(event|click|unix)?(timestamp|ts)(ms|utc)?|(event|click|unix|date)time|createdat"
+)
+
+
+_RoleColumns: Any = make_dataclass("Roles", [(role, str | None, None) for role in ROLES], frozen=True, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Columns:
-    """Which column plays which role. Letter case is ignored. The rest are features, unless `features` is given."""
+class Columns(_RoleColumns):
+    """The name of the column for each of `ROLES`. The rest are features, unless `features` is given."""
 
-    qid: str | None = None
-    label: str | None = None
     features: Sequence[str] | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
-    weight: str | None = None
-    query_weight: str | None = None
-    propensity: str | None = None
-    position: str | None = None
-    sampling_probability: str | None = None
-    split_by: str | None = None
-    value: str | None = None
-    score: str | None = None
-    doc_id: str | None = None
     decimal: Literal[".", ","] | None = None
     column_description: Path | None = None
 
     @classmethod
     def checked(cls, options: dict[str, Any]) -> "Columns":
         for name in options:
-            check_choice("option", name, [field.name for field in dataclasses.fields(cls)])
+            check_choice("option", name, [field.name for field in fields(cls)])
         check_choice("decimal", options.get("decimal"), (".", ",", None))
         lists: dict[str, Any] = {
             name: [options[name]] for name in ("features", "drop", "categorical") if isinstance(options.get(name), str)
         }
         return cls(**options | lists)
 
+    def without(self, *roles: str) -> "Columns":
+        return Columns(**vars(self) | dict.fromkeys(roles))
+
     def roles(self) -> dict[str, Any]:
-        return {role: name for role in (*ID_ROLES, *NUMERIC_ROLES) if (name := getattr(self, role)) is not None}
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).lower()
 
 
-class Names:
+def checked_values(role: str, values: np.ndarray, source: str, place: Place) -> np.ndarray:
+    """Numbers that keep their role's rule."""
+    rule, holds = ROLES[role].rule, ROLES[role].holds
+    if not (good := np.isfinite(values) & holds(values)).all():
+        row = int(np.argmin(good))
+        held = "nothing" if np.isnan(values[row]) else f"{values[row]:.15g}"
+        raise ValueError(f"the {role} must be {rule}, but {place(row)} holds {held} in {source}.")
+    return values
+
+
+def unclear_y(rival: str) -> ValueError:
+    return ValueError(f"the label column could be 'y' or {rival!r}. Give its name as label=.")
+
+
+class _Names:
     def __init__(self, names: Sequence[str]) -> None:
-        self.all, self._exact = names, set(names)
+        self.all = names
+
+    @cached_property
+    def _exact(self) -> set[str]:
+        return set(self.all)
+
+    @cached_property
+    def _by_plain(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.all:
+            spellings.setdefault(plain(name), []).append(name)
+        return spellings
+
+    def matches(self, name: str) -> list[str]:
+        return [name] if name in self._exact else self._by_plain.get(plain(str(name)), [])
 
     def find(self, name: str, role: str) -> str:
-        if name in self._exact:
-            return name
-        matches = [other for other in self.all if plain(other) == plain(str(name))]
-        if len(matches) != 1:
-            raise ValueError(f"there is no column {name!r} for {role}.{suggestion(name, self.all)}")
+        if len(matches := self.matches(name)) != 1:
+            raise ValueError(f"there is no column {name!r} for {role}.{suggestion(name, self.all[:1000])}")
         return matches[0]
-
-    def features(self, columns: Columns, taken: Sequence[str] = ()) -> list[str]:
-        left_out = {self.find(name, "drop") for name in columns.drop}
-        if columns.features is not None:
-            names = list(dict.fromkeys(self.find(name, "features") for name in columns.features))
-            return [name for name in names if name not in left_out]
-        left_out.update(taken)
-        return [name for name in self.all if name not in left_out and not _PANDAS_INDEX.fullmatch(name)]
 
 
 class Layout(NamedTuple):
@@ -95,16 +116,34 @@ class Layout(NamedTuple):
     categorical: list[str]
 
     @classmethod
-    def of(cls, header: Sequence[str], columns: Columns, optional: Collection[str] = ()) -> "Layout":
-        names = Names(header)
-        roles = _find_roles(names, columns, optional)
-        features = _feature_names(names, columns, roles)
+    def of(
+        cls, header: Sequence[str], columns: Columns, optional: Collection[str] = (), guess: bool = True
+    ) -> "Layout":
+        """Without `guess`, a column's name says nothing about its role."""
+        names = _Names(header)
+        given = columns.roles().items()
+        roles = {role: names.find(name, role) for role, name in given if role not in optional or names.matches(name)}
+        roles |= _usual_roles(names, columns, roles, optional) if guess else {}
+        left_out = {names.find(name, "drop") for name in columns.drop}
+        if columns.features is None:
+            left_out |= {name for role, name in roles.items() if role != "value"}  # A price is also a feature.
+            left_out |= set(filter(_PANDAS_INDEX.fullmatch, header if guess else ()))
+        else:
+            header = list(dict.fromkeys(names.find(name, "features") for name in columns.features))
+        features = [name for name in header if name not in left_out] if left_out else list(header)
+        if "label" in roles and roles["label"] in features:
+            raise ValueError(f"the label column {roles['label']!r} is also listed as a feature.")
+        if guess and columns.features is None and (leaks := [f for f in features if _GIVEAWAYS.fullmatch(plain(f))]):
+            raise ValueError(
+                f"the columns {leaks} look like outcomes, positions or times, which would leak into the model as "
+                "features. Give each a role (such as position=), list it in drop=, or list every feature in features=."
+            )
         return cls(roles, features, [names.find(name, "categorical") for name in columns.categorical])
 
     def numeric(self, with_features: bool) -> list[str]:
         """The columns that must hold numbers. A typed table's text features are categories instead."""
-        names = [name for role, name in self.roles.items() if role in NUMERIC_ROLES]
-        features = [name for name in self.features if name not in self.categorical] if with_features else []
+        names, categorical = [name for role, name in self.roles.items() if role not in ID_ROLES], set(self.categorical)
+        features = [name for name in self.features if name not in categorical] if with_features else []
         return list(dict.fromkeys(names + features))
 
     def only_numeric(self) -> set[str]:
@@ -112,32 +151,21 @@ class Layout(NamedTuple):
         return set(self.numeric(True)) - {self.roles.get(role) for role in ID_ROLES} - set(self.categorical)
 
 
-def _find_roles(names: Names, columns: Columns, optional: Collection[str]) -> dict[str, str]:
-    present = set(map(plain, names.all))
-    given = {role: name for role, name in columns.roles().items() if role not in optional or plain(name) in present}
-    roles = {role: names.find(name, role) for role, name in given.items()}
-    claimed = {plain(name) for name in (*roles.values(), *columns.drop, *(columns.features or ()))}
+def _usual_roles(names: _Names, columns: Columns, given: dict[str, str], optional: Collection[str]) -> dict[str, str]:
+    roles = dict(given)
+    claimed = {plain(name) for name in (*given.values(), *columns.drop, *(columns.features or ()))}
+    unclaimed = [name for name in names.all if plain(name) not in claimed]
     for role, groups in USUAL_NAMES.items():
-        free = [name for name in names.all if plain(name) not in claimed or (role == "qid" and name in roles.values())]
+        free = [*dict.fromkeys(given.values()), *unclaimed] if role == "qid" else unclaimed
         found = next(filter(None, ([name for name in free if plain(name) in group] for group in groups)), [])
         needed = role not in optional and (role != "doc_id" or (len(found) > 1 and columns.features is None))
-        if role in roles or (len(found) != 1 and not needed):
-            continue
-        if len(found) != 1:
+        if role not in roles and len(found) == 1:
+            roles[role] = found[0]
+        elif role not in roles and needed:
             problem = f"could be any of {found}" if found else f"is not among {list(names.all[:30])}"
             raise ValueError(f"the {role} column {problem}. Give its name as {role}=.")
-        roles[role] = found[0]
+    if "label" not in given and plain(roles.get("label", "")) == "y" and names.matches("x"):  # Perhaps coordinates.
+        rivals = [name for name in unclaimed if name not in roles.values() and plain(name) != "x"]
+        if rivals and "label" not in optional:
+            raise unclear_y(rivals[0])
     return roles
-
-
-def _feature_names(names: Names, columns: Columns, roles: dict[str, str]) -> list[str]:
-    # A price can be both a feature and the value to rank by, and an id both a feature and an id.
-    features = names.features(columns, [name for role, name in roles.items() if role != "value"])
-    if roles.get("label") in features:
-        raise ValueError(f"the label column {roles['label']!r} is also listed as a feature.")
-    if columns.features is None and (suspects := [name for name in features if plain(name) in _GIVEAWAYS]):
-        raise ValueError(
-            f"the columns {suspects} look like outcomes or positions, which would leak into the model as features. "
-            "Give each a role (such as position=), list it in drop=, or list every feature in features=."
-        )
-    return features

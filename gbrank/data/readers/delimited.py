@@ -1,68 +1,77 @@
 """CSV and TSV files."""
 
-import codecs
 import csv
 import io
 import operator
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from gbrank.data.readers.columns import USUAL_NAMES, Columns, plain
-from gbrank.data.readers.files import is_compressed, open_bytes
+from gbrank.data.readers.files import blocks, is_compressed
 from gbrank.data.readers.table import Table
 
-SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;|"
 _TITLE_LINES = 100
+_LETOR_ROW = re.compile(r"\s*[-+.\d]*\s*qid:\S+\s+\d+:", re.IGNORECASE)
 _UNNAMED = "\0"  # Starts the stand-in for a name that the header leaves out.
+_CSV_LIMIT_LOCK = threading.Lock()
 Picker = Callable[[list[str]], Collection[str]]
 
 
-def find_header(lines: list[str], columns: Columns) -> tuple[str, int] | None:
-    """The separator and the index of the first line that names the query column. Lines above it are titles."""
+class Header(NamedTuple):
+    separator: str
+    line: int
+    query_columns: list[int]
+
+
+def find_header(lines: list[str], columns: Columns) -> Header | None:
+    """The first line that names the query column. Lines above it are titles."""
     wanted = {plain(columns.qid)} if columns.qid else {name for group in USUAL_NAMES["qid"] for name in group}
     best, most = None, 1
     for index, line in enumerate(lines[:_TITLE_LINES]):
-        for separator in SEPARATORS:
-            names = {plain(name).strip('"') for name in line.split(separator)} - {""}
-            if len(names) > most and wanted & names:  # A title such as "Query,shoes" is narrower than the header.
-                best, most = (separator, index), len(names)
-        if best and most > 2 and not _is_wider(lines[best[1] + 1 :], lines[best[1]], best[0]):
-            break
+        if _LETOR_ROW.match(line):
+            return None
+        for separator in _SEPARATORS:
+            names = [plain(name).strip('"') for name in line.split(separator)]
+            width, found = len(set(names) - {""}), [place for place, name in enumerate(names) if name in wanted]
+            if found and width > most:  # A title such as "Query,shoes" is narrower than the header.
+                best, most = Header(separator, index, found), width
+        if best and most > 2:
+            following = next(filter(str.strip, lines[best.line + 1 :]), "")
+            if following.count(best.separator) <= lines[best.line].count(best.separator):
+                break
     return best
 
 
-def _is_wider(following: list[str], line: str, separator: str) -> bool:
-    return next((other for other in following if other.strip()), "").count(separator) > line.count(separator)
+def separator_of(line: str) -> str:
+    return "\t" if "\t" in line else max(_SEPARATORS, key=line.count)
 
 
 def read_delimited(
     path: Path, separator: str, first_line: int, has_header: bool = True, numeric: Picker = lambda names: ()
 ) -> Table:
     """The columns that `numeric` picks from the header come as floats if all their cells are plain. Others are text."""
-    source = _source(path)
-    try:
-        cells = _parse(source, separator, first_line, has_header, numeric)
-    except pl.exceptions.PolarsError:
-        # Python's reader names the faulty line, and also takes a quote inside an unquoted cell, as in: tv 40"
-        requoted = io.StringIO()
-        csv.writer(requoted, delimiter=separator).writerows(
-            _rows(_content(source, first_line), separator, first_line, has_header)
-        )
-        if not has_header:
-            raise
-        cells = _parse(requoted.getvalue().encode(), separator, 0, has_header, numeric)
-    if cells[:, -1].has_nulls():  # polars pads a short row, as in a truncated file.
-        content, separators = _content(source, first_line), (cells.height + has_header) * (cells.width - 1)
-        if b'"' in content or content.count(separator.encode()) != separators:
-            deque(_rows(content, separator, first_line, has_header), maxlen=0)
-    lines = _line_numbers(cells, separator, first_line + 1 + has_header)
+    source, cells, lines = _source(path), None, None
+    quote = '"' if has_header else None  # CatBoost's and LightGBM's files are never quoted.
+    with suppress(pl.exceptions.PolarsError):
+        cells = _parse(source, separator, first_line, quote, has_header, numeric)
+    if cells is None or cells[:, -1].has_nulls():  # polars pads a short row, as in a truncated file.
+        content = (source if isinstance(source, bytes) else b"".join(blocks(path))).split(b"\n", first_line)[-1]
+        separators = cells is not None and (cells.height + has_header) * (cells.width - 1)
+        if cells is None or b'"' in content or content.count(separator.encode()) != separators:
+            content, lines = _rewritten(content, separator, first_line, quote)
+            cells, lines = _parse(content, separator, 0, '"', has_header, numeric), lines[has_header:]
+    assert cells is not None
+    lines = _line_numbers(cells, separator, first_line + 1 + has_header, lines)
     cells = _without_margins(cells)
     if not _filled(cells[:, 0]).all():
         filled = reduce(operator.or_, map(_filled, cells))
@@ -70,18 +79,16 @@ def read_delimited(
     return Table(cells, lines, separator)
 
 
-def _parse(source: Path | bytes, separator: str, first_line: int, has_header: bool, numeric: Picker) -> pl.DataFrame:
-    quote = '"' if has_header else None  # CatBoost's and LightGBM's files are never quoted.
-    read = partial(
-        pl.read_csv,
-        source,
-        separator=separator,
-        skip_lines=first_line,
-        quote_char=quote,
-        glob=False,
-        infer_schema=False,
-    )
+def _parse(
+    source: Path | bytes, separator: str, first_line: int, quote: str | None, has_header: bool, numeric: Picker
+) -> pl.DataFrame:
+    options: dict[str, Any] = {"separator": separator, "skip_lines": first_line, "quote_char": quote, "glob": False}
+    read = partial(pl.read_csv, source, infer_schema=False, **options)
     first = read(has_header=False, n_rows=1)
+    # Each cell takes at least a byte, but polars would pad every blank line to the header's width.
+    rows = pl.scan_csv(source, has_header=False, infer_schema=False, **options).select(pl.len()).collect().item()
+    if rows * first.width > 1 + (len(source) if isinstance(source, bytes) else source.stat().st_size):
+        raise pl.exceptions.ShapeError("The file has blank or short lines.")
     names = _names(first.row(0)) if has_header else first.columns
     # Beside semicolons, even 1.234 may be a whole number.
     floats = numeric([name for name in names if not name.startswith(_UNNAMED)]) if separator != ";" else ()
@@ -96,16 +103,9 @@ def _parse(source: Path | bytes, separator: str, first_line: int, has_header: bo
 
 def _source(path: Path) -> Path | bytes:
     """polars maps a plain file, which is faster than a copy. It takes only LF and CRLF for line ends."""
-    with open_bytes(path) as file:
-        head = file.read(1 << 20)
-        if re.search(rb"\r[^\n]", head):
-            return re.sub(rb"\r\r?\n|\r", b"\n", head + file.read())
-        return head + file.read() if is_compressed(path) else path
-
-
-def _content(source: Path | bytes, first_line: int) -> bytes:
-    content = source if isinstance(source, bytes) else source.read_bytes()
-    return content.removeprefix(codecs.BOM_UTF8).split(b"\n", first_line)[-1]
+    if re.search(rb"\r[^\n]", next(blocks(path, 1 << 20))):
+        return re.sub(rb"\r\r?\n|\r", b"\n", b"".join(blocks(path)))
+    return b"".join(blocks(path)) if is_compressed(path) else path
 
 
 def _filled(column: pl.Series) -> pl.Series:
@@ -127,7 +127,7 @@ def _without_margins(cells: pl.DataFrame) -> pl.DataFrame:
     return cells[[name for name in cells.columns if not name.startswith(_UNNAMED)]]
 
 
-def _line_numbers(cells: pl.DataFrame, separator: str, first: int) -> np.ndarray:
+def _line_numbers(cells: pl.DataFrame, separator: str, first: int, known: np.ndarray | None) -> np.ndarray:
     """A quoted cell may span lines, but not lines that each look like a row: those two stray quotes have swallowed."""
     spans, swallowing = np.ones(cells.height, np.int64), []
     for index, column in enumerate(cells):
@@ -136,7 +136,7 @@ def _line_numbers(cells: pl.DataFrame, separator: str, first: int) -> np.ndarray
                 lines = (separator * index + column[row] + separator * (cells.width - 1 - index)).split("\n")
                 spans[row] += len(lines) - 1
                 swallowing += [row] * all(line.count(separator) == cells.width - 1 for line in lines)
-    numbers = first + np.cumsum(spans) - spans
+    numbers = first + np.cumsum(spans) - spans if known is None else known
     if swallowing:
         raise ValueError(
             f"line {numbers[min(swallowing)]} has a stray or unclosed quote: the cell that it opens holds whole rows. "
@@ -145,17 +145,28 @@ def _line_numbers(cells: pl.DataFrame, separator: str, first: int) -> np.ndarray
     return numbers
 
 
-def _rows(content: bytes, separator: str, first_line: int, quoted: bool) -> Iterator[list[str]]:
-    """Checks that every row that is not blank has the first one's width."""
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(content), 2**31 - 1)))
-    text = io.StringIO(content.decode(), newline="")
-    rows, width = csv.reader(text, delimiter=separator, quotechar='"' if quoted else None, strict=True), 0
-    try:
-        for row in rows:
-            width = width or len(row)
-            if len(row) != width and (len(row) > width or "".join(row).strip()):
-                cause = "Is the file truncated?" if len(row) < width else f"Quote values that hold {separator!r}."
-                raise ValueError(f"line {first_line + rows.line_num} has {len(row)} fields, not {width}. {cause}")
-            yield row
-    except csv.Error as error:
-        raise ValueError(f"line {first_line + rows.line_num} has a stray or unclosed quote ({error}).") from error
+def _rewritten(content: bytes, separator: str, first_line: int, quote: str | None) -> tuple[bytes, np.ndarray]:
+    """The rows that are not blank, properly quoted, and the line of each.
+
+    Unlike polars, Python's reader names a faulty line, and takes a quote inside an unquoted cell, as in: tv 40"
+    """
+    rows = csv.reader(io.StringIO(content.decode(), newline=""), delimiter=separator, quotechar=quote, strict=True)
+    writer = csv.writer(text := io.StringIO(), delimiter=separator)
+    lines, width, line = [], 0, first_line + 1
+    with _CSV_LIMIT_LOCK:
+        limit = csv.field_size_limit(2**31 - 1)  # It holds for the whole process.
+        try:
+            for row in rows:
+                width = width or len(row)
+                if len(row) == width > 0:
+                    writer.writerow(row)
+                    lines.append(line)
+                elif row and (len(row) > width or "".join(row).strip()):
+                    cause = "Is the file truncated?" if len(row) < width else f"Quote values that hold {separator!r}."
+                    raise ValueError(f"line {line} has {len(row)} fields, not {width}. {cause}")
+                line = first_line + rows.line_num + 1
+        except csv.Error as error:
+            raise ValueError(f"line {line} has a stray or unclosed quote ({error}).") from error
+        finally:
+            csv.field_size_limit(limit)
+    return text.getvalue().encode(), np.array(lines)

@@ -11,8 +11,9 @@ MAX_FEATURE_INDEX = 2_000_000
 OK, BAD_LABEL, BAD_FEATURE, LARGE_INDEX, REPEATED_INDEX, BAD_QID = range(6)
 
 _NEWLINE, _RETURN, _SPACE, _TAB, _HASH, _COLON, _POINT, _MINUS, _PLUS, _ZERO = b"\n\r \t#:.-+0"
-_E, _N, _A, _Q, _I, _D = b"enaqid"
+_E, _N, _A, _U, _L, _Q, _I, _D = b"enaulqid"
 _LOWER = 0x20
+_COARSE = 2.0**17  # From here on, float32 cannot tell hundredths apart.
 _POWERS = 10.0 ** np.arange(309)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -26,6 +27,7 @@ class Scanned(NamedTuple):
     row_ends: np.ndarray
     indices: np.ndarray
     values: np.ndarray
+    large: np.ndarray  # The entries that are too large for float32 to be trusted: index, row and exact value.
     last_row_of: np.ndarray  # For each feature index, the last row that held it, counted from 1 over all blocks.
 
 
@@ -49,6 +51,23 @@ def _digits(text: Pointer, i: int, value: float) -> tuple[float, int]:
 
 
 @jit
+def _missing(text: Pointer, i: int) -> int:
+    """Where na, nan or null ends, if it starts at i."""
+    if text[i] | _LOWER != _N:
+        return i
+    if text[i + 1] | _LOWER == _A:
+        return i + 2 + (text[i + 2] | _LOWER == _N)
+    return i + 4 * (text[i + 1] | _LOWER == _U and text[i + 2] | _LOWER == _L and text[i + 3] | _LOWER == _L)
+
+
+@jit
+def _is_qid(text: Pointer, i: int) -> bool:
+    return (
+        text[i] | _LOWER == _Q and text[i + 1] | _LOWER == _I and text[i + 2] | _LOWER == _D and text[i + 3] == _COLON
+    )
+
+
+@jit
 def _number(text: Pointer, i: int) -> tuple[float, int]:
     """The number at i and where it ends; infinity if there is none."""
     sign = -1.0 if text[i] == _MINUS else 1.0
@@ -59,8 +78,8 @@ def _number(text: Pointer, i: int) -> tuple[float, int]:
         value, stop = _digits(text, i + 1, value)
         digits, exponent, i = digits + stop - i - 1, i + 1 - stop, stop
     if digits == 0:
-        is_nan = i == start and text[i] | _LOWER == _N and text[i + 1] | _LOWER == _A and text[i + 2] | _LOWER == _N
-        return (np.nan, i + 3) if is_nan and _ends_token(text[i + 3]) else (np.inf, i)
+        stop = _missing(text, i)
+        return (np.nan, stop) if start == i < stop and _ends_token(text[stop]) else (np.inf, i)
     if text[i] | _LOWER == _E:
         start = i + 1 + ((text[i + 1] == _MINUS) | (text[i + 1] == _PLUS))
         power, stop = _digits(text, start, 0.0)
@@ -81,44 +100,44 @@ def _same_text(text: Pointer, start: int, stop: int, other_start: int, other_sto
 
 
 @entry
-def scan(block: np.ndarray, out: Scanned, rows_before: int) -> tuple[int, int, int]:
-    """Scan a block that ends in a newline. Returns the rows read, a status, and where the faulty token starts."""
-    text, size, i, row, count, id_start, id_stop = at(block, 0), len(block), 0, 0, 0, 0, 0
+def scan(block: np.ndarray, out: Scanned, rows_before: int) -> tuple[int, int, int, int]:
+    """Scan a block that ends in a newline. Returns the rows, a status, where a fault starts, and the large entries."""
+    text, size, i, row, count, large, id_start, id_stop = at(block, 0), len(block), 0, 0, 0, 0, 0, 0
     indices, values, last_row_of = at(out.indices, 0), at(out.values, 0), at(out.last_row_of, 0)
     while i < size:
         token = i = _skip_blanks(text, i)
         if not _ends_token(text[i]):
             out.labels[row], i = _number(text, i)
-            if not np.isfinite(out.labels[row]):
-                return row, BAD_LABEL, token
+            if _is_qid(text, token) or (text[i] == _COLON and i > token):
+                out.labels[row], i = np.nan, token
+            elif not np.isfinite(out.labels[row]):
+                return row, BAD_LABEL, token, large
             token = i = _skip_blanks(text, i)
             out.id_starts[row] = out.id_stops[row] = 0
-            if (
-                text[i] | _LOWER == _Q
-                and text[i + 1] | _LOWER == _I
-                and text[i + 2] | _LOWER == _D
-                and text[i + 3] == _COLON
-            ):
+            if _is_qid(text, i):
                 while not _ends_token(text[i]):
                     i += 1
                 if i == token + 4:
-                    return row, BAD_QID, token
+                    return row, BAD_QID, token, large
                 out.id_starts[row] = -1 if _same_text(text, token + 4, i, id_start, id_stop) else token + 4
                 id_start, id_stop, out.id_stops[row] = token + 4, i, i
                 token = i = _skip_blanks(text, i)
             while not _ends_token(text[i]):
                 number, i = _digits(text, i, 0.0)
                 if i == token or text[i] != _COLON:
-                    return row, BAD_FEATURE, token
+                    return row, BAD_FEATURE, token, large
                 if number > MAX_FEATURE_INDEX:
-                    return row, LARGE_INDEX, token
+                    return row, LARGE_INDEX, token, large
                 index = int(number)
                 if last_row_of[index] == rows_before + row + 1:
-                    return row, REPEATED_INDEX, token
+                    return row, REPEATED_INDEX, token, large
                 value, i = _number(text, i + 1)
                 if value == np.inf:
-                    return row, BAD_FEATURE, token
+                    return row, BAD_FEATURE, token, large
                 indices[count], values[count], last_row_of[index] = index, value, rows_before + row + 1
+                if abs(value) >= _COARSE:
+                    out.large[large, 0], out.large[large, 1], out.large[large, 2] = index, rows_before + row, value
+                    large += 1
                 count += 1
                 token = i = _skip_blanks(text, i)
             row += 1
@@ -126,4 +145,4 @@ def scan(block: np.ndarray, out: Scanned, rows_before: int) -> tuple[int, int, i
         while (text[i] != _NEWLINE) & (text[i] != _RETURN):
             i += 1
         i += 1
-    return row, OK, 0
+    return row, OK, 0, large

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from gbrank.core.query_ids import Grouping
-from gbrank.core.roles import ROLES
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
-from gbrank.data.readers.columns import ID_ROLES, Columns, Layout
+from gbrank.data.readers.columns import ID_ROLES, Columns, Layout, checked_values, plain, unclear_y
 from gbrank.data.schema import Schema
 
 
@@ -39,8 +38,13 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
         del layout.roles["label"]
     frame = table.frame[list(dict.fromkeys([*layout.roles.values(), *layout.features]))]
     frame = strip_cells(frame) if table.is_text else frame
-    texts = [name for name in layout.numeric(table.is_text) if frame.schema[name] == pl.String]
+    types = frame.schema
+    texts = [name for name in layout.numeric(table.is_text) if types[name] == pl.String]
     parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
+    guessed = layout.roles["label"] if columns.label is None and "label" not in optional else ""
+    if plain(guessed) == "y" and not _holds_grades(parsed[guessed]):
+        for rival in filter(_holds_grades, parsed.select(layout.features)):
+            raise unclear_y(rival.name)
     values = {
         role: _role_values(role, (frame if role in ID_ROLES else parsed)[name], table)
         for role, name in layout.roles.items()
@@ -48,23 +52,24 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     wants_features = columns.features is None or len(columns.features) > 0
     schema = Schema.infer(parsed.select(layout.features), layout.categorical) if wants_features else Schema([])
     labels = values.pop("label", np.full(frame.height, np.nan))
-    return RankingData.from_rows(schema.encode(parsed), labels, Grouping.of(values.pop("qid")), schema, values)
+    grouping = Grouping.of(values.pop("qid"))
+    return RankingData.from_rows(schema.encode(parsed), labels, grouping, schema, values, layout.roles)
+
+
+def _holds_grades(column: pl.Series) -> bool:
+    values = column.cast(pl.Float64, strict=False)
+    return values.n_unique() > 1 and values.is_in(np.arange(11.0)).all(ignore_nulls=False) is True
 
 
 def _role_values(role: str, series: pl.Series, table: Table) -> np.ndarray:
     if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
         return series.cast(pl.String).to_numpy()
     if role in ID_ROLES:
-        values = (parse_ids(series, table.place) if table.is_text else series).to_numpy()
-        good, rule = series.is_not_null().to_numpy(), "present"
-    elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
-        values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
-        rule, holds = ROLES[role].rule, ROLES[role].holds
-        good = np.isfinite(values) & holds(values)
-    else:
+        if series.has_nulls():
+            place = table.place(series.is_null().arg_true()[0])
+            raise ValueError(f"the {role} must be present, but {place} holds nothing in column {series.name!r}.")
+        return (parse_ids(series, table.place) if table.is_text else series).to_numpy()
+    if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
         raise ValueError(f"the {role} column {series.name!r} holds {series.dtype}, not numbers.")
-    if not good.all():
-        row = int(np.argmin(good))
-        held = "nothing" if series[row] is None else series[row]
-        raise ValueError(f"the {role} must be {rule}, but {table.place(row)} holds {held} in column {series.name!r}.")
-    return values
+    values = series.cast(pl.Float32 if series.dtype == pl.Float32 else pl.Float64).to_numpy(writable=True)
+    return checked_values(role, values, f"column {series.name!r}", table.place)
