@@ -28,10 +28,32 @@ class Examination:
 
 
 def estimate_examination(position: Any, clicks: Any, qid: Any) -> Examination:
-    """From slates that were shown in random order, where only position can explain a difference in click rate.
+    """Measure position bias on slates that were shown in random order, where only position can explain the clicks.
 
     Positions are compared within slates, since a slate that is long enough to reach a late position may draw more or
     fewer clicks as a whole.
+
+    Parameters
+    ----------
+    position : array
+        Where each row was shown, as a whole number. The lowest is the top.
+    clicks : array
+        Each row's click, from 0 to 1.
+    qid : array
+        Each row's slate.
+
+    Returns
+    -------
+    Examination
+        Its `rates` give the chance that each of its `positions` is examined, relative to the top. Call it with
+        positions to get their propensities.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> examination = gbrank.estimate_examination(position=[1, 2, 1, 2], clicks=[1, 1, 1, 0], qid=[7, 7, 8, 8])
+    >>> examination([1, 2, 2]).tolist()
+    [1.0, 0.5, 0.5]
     """
     from sklearn.isotonic import isotonic_regression
 

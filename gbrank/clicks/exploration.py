@@ -35,9 +35,36 @@ class Slates(NamedTuple):
 def plackett_luce(
     scores: Any, qid: Any, size: int = 10, *, temperature: float = 1.0, examination: Any = None, seed: Any = None
 ) -> Slates:
-    """Fill each position with one of the remaining items, at odds exp(score / temperature).
+    """Draw a slate for each query: fill each position with a remaining item, at odds exp(score / temperature).
 
-    `examination` holds the chance that each of the `size` positions is looked at; by default they all are.
+    Parameters
+    ----------
+    scores : array
+        Each candidate's score; a higher one is better.
+    qid : array
+        Each candidate's query id. A query may have up to 100,000 candidates, in any order.
+    size : int, default 10
+        The positions of a slate, up to 100.
+    temperature : float, default 1.0
+        Above 0. A higher one explores more.
+    examination : array or callable, optional
+        The chance that each of the `size` positions is looked at, or the result of `estimate_examination`. By default
+        they all are.
+    seed : int or numpy.random.Generator, optional
+        For the draw. By default each call draws anew.
+
+    Returns
+    -------
+    Slates
+        For each candidate, its `position` from 1, or 0 if it is not `shown`; and its `propensity`, the chance of being
+        shown and examined over all possible slates. To train on them, log every candidate, shown or not.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> slates = gbrank.plackett_luce([1.0, 0.0, 0.0], qid=[7, 7, 7], size=1, seed=0)
+    >>> int(slates.shown.sum()), slates.propensity.round(2).tolist()
+    (1, [0.58, 0.21, 0.21])
     """
     check_positive("temperature", temperature)
     grouping, targets, looks = _prepare(scores, qid, size, examination)
@@ -54,7 +81,37 @@ def plackett_luce(
 def epsilon_greedy(
     scores: Any, qid: Any, size: int = 10, *, epsilon: float = 0.1, examination: Any = None, seed: Any = None
 ) -> Slates:
-    """Fill each position with the best remaining item or, with chance `epsilon`, with any remaining one."""
+    """Draw a slate for each query: fill each position with the best remaining item or, by chance, with any of them.
+
+    Parameters
+    ----------
+    scores : array
+        Each candidate's score; a higher one is better.
+    qid : array
+        Each candidate's query id. A query may have up to 100,000 candidates, in any order.
+    size : int, default 10
+        The positions of a slate, up to 100.
+    epsilon : float, default 0.1
+        The chance, from 0 to 1, that a position is filled at random.
+    examination : array or callable, optional
+        The chance that each of the `size` positions is looked at, or the result of `estimate_examination`. By default
+        they all are.
+    seed : int or numpy.random.Generator, optional
+        For the draw. By default each call draws anew.
+
+    Returns
+    -------
+    Slates
+        For each candidate, its `position` from 1, or 0 if it is not `shown`; and its `propensity`, the chance of being
+        shown and examined over all possible slates. To train on them, log every candidate, shown or not.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> slates = gbrank.epsilon_greedy([0.2, 0.9, 0.4], qid=[7, 7, 7], size=1, epsilon=0.3, seed=0)
+    >>> slates.position.tolist(), slates.propensity.round(2).tolist()
+    ([0, 1, 0], [0.1, 0.8, 0.1])
+    """
     if not 0 <= epsilon <= 1:
         raise ValueError(f"epsilon must be from 0 to 1, got {epsilon!r}.")
     grouping, targets, looks = _prepare(scores, qid, size, examination)

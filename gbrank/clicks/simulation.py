@@ -23,14 +23,45 @@ def simulate_clicks(
     policy: Callable[..., Slates] | None = None,
     seed: int = 0,
 ) -> RankingData:
-    """Show each query's top `size` rows by `scores` in `sessions` slates, and draw clicks.
+    """Show each query's top rows in several slates, and draw synthetic clicks.
 
     A row is examined with chance position^-bias, and then clicked with chance noise + (1 - noise) x its gain over the
-    highest gain. `policy` is `plackett_luce` or `epsilon_greedy`, perhaps through functools.partial.
+    highest gain.
 
-    The result has a query for each slate, in display order. Its `columns` hold position, propensity and, as split_by,
-    the original query id. Its `source_rows` index the rows of `data`. Under a policy, a slate ends with the candidates
-    that could have been shown and were not, at position 0: the policy's propensities are right only for the full list.
+    Parameters
+    ----------
+    data : RankingData
+        Queries with graded labels.
+    scores : array
+        A score for each row of `data`, from the ranker that chooses what is shown.
+    sessions : int, default 10
+        The slates for each query.
+    size : int, default 20
+        The positions of a slate, up to 100.
+    bias : float, default 1.0
+        How fast attention falls with position, from 0 to 10.
+    noise : float, default 0.1
+        The chance that an examined row with the label 0 is clicked.
+    policy : callable, optional
+        `plackett_luce` or `epsilon_greedy`, perhaps through functools.partial. By default the best rows are shown.
+    seed : int, default 0
+        For the slates and the clicks.
+
+    Returns
+    -------
+    RankingData
+        A query for each slate, in display order, with clicks as labels. Its `columns` hold position, propensity and,
+        as split_by, the original query id. Its `source_rows` index the rows of `data`. Under a policy, a slate ends
+        with the candidates that could have been shown and were not, at position 0: the policy's propensities are right
+        only for the full list.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> data = gbrank.synthetic(queries=5)
+    >>> log = gbrank.simulate_clicks(data, data.features[:, 0], sessions=3, size=4)
+    >>> len(log.group), log.columns["propensity"][:4].round(2).tolist()
+    (15, [1.0, 0.5, 0.33, 0.25])
     """
     check_count("sessions", sessions)
     if not (0 <= noise < 1 and 0 <= bias <= 10):

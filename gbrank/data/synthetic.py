@@ -15,9 +15,32 @@ _MAX_CELLS = 2**31
 def synthetic(
     queries: int = 500, rows_per_query: tuple[int, int] = (10, 40), features: int = 20, seed: int = 0
 ) -> RankingData:
-    """Grades 0 to 4 from smooth effects, steps and interactions of up to 12 features, a query effect and noise.
+    """Make synthetic ranking data, with grades 0 to 4 in the shares of MSLR-WEB.
 
-    Further features carry weak linear effects. The true function is the same for every seed.
+    The grades come from smooth effects, steps and interactions of up to 12 features, weak linear effects of any further
+    ones, a query effect and noise.
+
+    Parameters
+    ----------
+    queries : int, default 500
+        The number of queries.
+    rows_per_query : (int, int), default (10, 40)
+        The least and the most rows of a query.
+    features : int, default 20
+        The number of features. Rows times features may reach 2^31.
+    seed : int, default 0
+        For the rows and the noise. The true function is the same for every seed, so another seed gives a test set.
+
+    Returns
+    -------
+    RankingData
+        With standard normal features named f1, f2 and so on.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> gbrank.synthetic(queries=50, rows_per_query=(8, 8), features=3)
+    RankingData(400 rows, 50 queries, 3 features)
     """
     if np.shape(rows_per_query) != (2,):
         raise ValueError(f"rows_per_query must be a pair, (least, most), got {rows_per_query!r}.")

@@ -42,12 +42,46 @@ def evaluate(
     empty: Empty = "skip",
     max_label: float = 4,
 ) -> Evaluation:
-    """Score rankings. Rows may come in any order, and tied scores are averaged over their orders.
+    """Measure rankings. Rows may come in any order, and tied scores are averaged over their orders.
 
-    - `query_weights`: a mapping from id to weight, or a weight for each query in the order of their first rows.
-    - `propensity`: each row's chance of being examined, to debias clicks.
-    - `missed`: (labels, qid) of judged rows that retrieval did not return.
-    - `empty`: what a query with no relevant row scores: "skip", "zero" or "one".
+    Parameters
+    ----------
+    scores : array
+        Each row's score; a higher one ranks first. For "logloss" and "ece", its probability.
+    labels : array
+        Each row's grade, 0 or more. A row is relevant if its label is above 0.
+    qid : array, optional
+        Each row's query id. Give this or `group`.
+    metrics : str or list of str, default "ndcg@10"
+        Of "dcg", "ndcg", "map", "mrr", "err", "precision" and "recall", each with an optional cut-off such as "@5";
+        and "auc", "logloss" and "ece".
+    group : array, optional
+        The queries' sizes, for rows that lie query after query.
+    query_weights : mapping or array, optional
+        A mapping from id to weight, or a weight for each query in the order of their first rows.
+    propensity : array, optional
+        Each row's chance of being examined, to debias clicks.
+    missed : (labels, qid), optional
+        Judged rows that retrieval did not return. Without them, metrics are relative to the given rows.
+    gain : {"exponential", "linear"}, default "exponential"
+        What a row is worth: 2^label - 1, or its label.
+    empty : {"skip", "zero", "one"}, default "skip"
+        Whether a query with no relevant row is left out, or scores 0 or 1.
+    max_label : float, default 4
+        The top grade, for ERR.
+
+    Returns
+    -------
+    Evaluation
+        A dict of each metric's mean. Its `per_query[name]` and `weights[name]` follow its `qid`, and `skipped[name]`
+        counts the queries that were left out.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> result = gbrank.evaluate([0.9, 0.2, 0.4, 0.1], [1, 0, 0, 1], qid=["a", "a", "b", "b"], metrics="mrr")
+    >>> result["mrr"], result.per_query["mrr"].tolist()
+    (0.75, [1.0, 0.5])
     """
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     chosen = {name: as_metric(name, gain, empty, max_label) for name in names}
