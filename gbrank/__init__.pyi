@@ -18,6 +18,7 @@ from .hosts.xgboost.params import xgboost_params as xgboost_params
 from .losses import BCE as BCE
 from .losses import BPR as BPR
 from .losses import RCR as RCR
+from .losses import LambdaLoss as LambdaLoss
 from .losses import LambdaRank as LambdaRank
 from .losses import Loss as Loss
 from .losses import PairLoss as PairLoss

@@ -66,6 +66,15 @@ def lambdarank_weights(scores, labels, truncation=30, normalize=True):
     return weights
 
 
+def lambdaloss_weights(scores, labels, mu=5, truncation=30, gains=None):
+    ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
+    gains, top = 2.0**labels - 1 if gains is None else gains, truncation or len(scores)
+    ideal = (np.sort(gains)[::-1] / np.log2(np.arange(len(gains)) + 2))[:top].sum() or 1
+    discounts, apart = 1 / np.log2(1 + ranks), abs(np.subtract.outer(ranks, ranks)).clip(1)
+    by_rank = abs(np.subtract.outer(discounts, discounts)) + mu * (1 / np.log2(1 + apart) - 1 / np.log2(2 + apart))
+    return np.subtract.outer(gains, gains).clip(0) / ideal * by_rank * (np.minimum.outer(ranks, ranks) <= top)
+
+
 def yetirank_weights(scores, labels, noise=None, discount="geometric", confusion=None):
     """`noise` has a row for each permutation."""
     n = len(scores)

@@ -5,9 +5,9 @@ import numpy as np
 from gbrank.core.gains import discounts_of
 from gbrank.core.targets import Targets
 from gbrank.simd.jit import entry
-from gbrank.simd.memory import as_doubles, as_ints, at
-from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.simd.scratch import column_stride, scratch
+from gbrank.simd.memory import at
+from gbrank.simd.ranking import Ranked, rank_rows
+from gbrank.simd.scratch import carve, column_stride, columns, scratch
 
 
 def best_order(targets: Targets, values: np.ndarray) -> np.ndarray:
@@ -23,7 +23,7 @@ def _ranked(targets: Targets, values: np.ndarray, discounts: np.ndarray) -> tupl
     values = values.astype(np.float64, copy=False)
     order, sums = np.empty(len(values), np.int32), np.zeros(len(targets.sizes))
     stride = column_stride(targets.longest)
-    with scratch((3 + RANKING_COLUMNS) * stride) as (work,):
+    with scratch(columns(Ranked) * stride) as (work,):
         _rank(values, discounts, targets.offsets, order, sums, work, stride)
     return order, sums
 
@@ -38,13 +38,13 @@ def _rank(
     work: np.ndarray,
     stride: int,
 ) -> None:
-    rows, ranked = as_ints(at(work, 0)), as_doubles(at(work, stride))
+    ranked = carve(Ranked, work, stride)
     for query in range(len(sums)):
         start, n, total = offsets[query], offsets[query + 1] - offsets[query], 0.0
-        rank_rows(at(values, start), n, rows, ranked, at(work, 3 * stride), stride)
+        rank_rows(at(values, start), n, ranked)
         own_order = at(order, start)
         for rank in range(n):
-            own_order[rank] = rows[rank]
+            own_order[rank] = ranked.order[rank]
         for rank in range(min(n, len(discounts))):
-            total += ranked[rank] * discounts[rank]
+            total += ranked.scores[rank] * discounts[rank]
         sums[query] = total

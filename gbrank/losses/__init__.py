@@ -5,6 +5,7 @@ from gbrank.losses.bce import BCE
 from gbrank.losses.bpr import BPR
 from gbrank.losses.confusion import estimate_confusion, neighbor_confusion
 from gbrank.losses.custom import PairLoss, QueryLoss
+from gbrank.losses.lambdaloss import LambdaLoss
 from gbrank.losses.lambdarank import LambdaRank
 from gbrank.losses.query_rmse import QueryRMSE
 from gbrank.losses.rcr import RCR
@@ -17,6 +18,7 @@ __all__ = [
     "BPR",
     "LOSSES",
     "RCR",
+    "LambdaLoss",
     "LambdaRank",
     "Loss",
     "PairLoss",

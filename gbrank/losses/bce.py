@@ -60,7 +60,16 @@ def probability_labels(targets: Targets, loss: Loss) -> np.ndarray:
 @register("bce")
 @dataclass(frozen=True)
 class BCE(Loss):
-    """Pointwise log loss, for labels from 0 to 1."""
+    """Pointwise log loss, for labels from 0 to 1. sigmoid(score) is then a probability. It has no options.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> loss = gbrank.BCE()
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-0.5  0.5] [0.25 0.25]
+    """
 
     @property
     def calibrated(self) -> bool:

@@ -12,27 +12,21 @@ import numpy as np
 from gbrank.core.checks import check_count
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.drivers.label_pairs import LabelOrder, label_order, over_label_pairs, win_weight
-from gbrank.losses.drivers.pairs import PAIR_COLUMNS, Term, check_pair_count, logistic_term
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, over_queries
+from gbrank.losses.drivers.label_pairs import LabelOrder, label_pairs, over_label_pairs
+from gbrank.losses.drivers.pairs import check_pair_count, logistic_term
+from gbrank.losses.drivers.queries import Batch, Kernel
 from gbrank.simd.jit import entry, jit
 from gbrank.simd.lanes import Vector
 
 
 @jit
-def _pair(rows: LabelOrder, query: Query, a: int, b: int, gap: Vector) -> Term:
-    slope, curvature = logistic_term(gap)
-    return win_weight(query, a), slope, curvature
-
-
-@jit
-def _query(rows: LabelOrder, query: Query) -> None:
-    over_label_pairs(_pair, rows, query)
+def _pair(options: tuple, margin: Vector) -> tuple[Vector, Vector]:
+    return logistic_term(margin)
 
 
 @entry
 def _queries(rows: LabelOrder, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, rows, batch, counter, work)
+    return over_label_pairs(_pair, rows, batch, counter, work)
 
 
 @register("bpr")
@@ -40,8 +34,21 @@ def _queries(rows: LabelOrder, batch: Batch, counter: np.ndarray, work: np.ndarr
 class BPR(Loss):
     """The pairwise logistic loss over all pairs, whose cost is quadratic in a query's size.
 
-    With `max_pairs_per_row`, each row meets a fresh random sample of about that many worse rows in every round,
-    weighted so that the expected gradient is unchanged.
+    Parameters
+    ----------
+    max_pairs_per_row : int, optional
+        Compare each row with a fresh random sample of about this many worse rows in every round. The sample is
+        weighted so that the expected gradient is unchanged.
+    seed : int, default=0
+        The seed of that sample.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> loss = gbrank.BPR()
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-0.5  0.5] [0.25 0.25]
     """
 
     max_pairs_per_row: int | None = None
@@ -51,8 +58,9 @@ class BPR(Loss):
         check_count("seed", self.seed, 0, 2**63 - 1)
         if self.max_pairs_per_row is not None:
             check_count("max_pairs_per_row", self.max_pairs_per_row)
+        else:
+            self._refuse_idle({"seed": "Without max_pairs_per_row, nothing is random"})
 
     def kernel(self, targets: Targets) -> Kernel:
         check_pair_count(targets, self.max_pairs_per_row, "Set max_pairs_per_row.")
-        rows = label_order(targets, self.max_pairs_per_row)
-        return Kernel(_queries, rows, PAIR_COLUMNS, targets.longest, targets.varies(targets.labels), int(self.seed))
+        return label_pairs(_queries, targets, max_pairs_per_row=self.max_pairs_per_row, seed=self.seed)

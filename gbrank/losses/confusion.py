@@ -6,12 +6,34 @@ import numpy as np
 
 from gbrank.core.checks import as_numbers, check_count, require
 from gbrank.core.targets import Targets
+from gbrank.simd.jit import jit
+from gbrank.simd.lanes import Vector, ints
+from gbrank.simd.memory import gather
 
 MAX_GRADES = 256
 
 
 def neighbor_confusion(grades: int, rate: float) -> np.ndarray:
-    """Each label is wrong with chance `rate`, shared equally between the grades next to it."""
+    """Make a confusion matrix in which a wrong label is off by one grade.
+
+    Parameters
+    ----------
+    grades : int
+        The number of grades, from 2 to 256. Labels run from 0 to `grades - 1`.
+    rate : float
+        The chance that a label is wrong, at least 0 and below 1. The grades next to it share this equally.
+
+    Returns
+    -------
+    array of shape (grades, grades)
+        Entry [a, u] is the chance that a row labelled a has true grade u. Give it to `YetiRank` as `confusion`.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> gbrank.neighbor_confusion(grades=3, rate=0.2).tolist()
+    [[0.8, 0.2, 0.0], [0.1, 0.8, 0.1], [0.0, 0.2, 0.8]]
+    """
     check_count("grades", grades, 2, MAX_GRADES)
     if not 0 <= rate < 1:
         raise ValueError(f"rate must be at least 0 and below 1, got {rate!r}.")
@@ -20,11 +42,29 @@ def neighbor_confusion(grades: int, rate: float) -> np.ndarray:
 
 
 def estimate_confusion(first: Any, second: Any, grades: int | None = None) -> np.ndarray:
-    """The matrix from rows that were labelled twice, by two independent and equally good judges.
+    """Estimate a confusion matrix from rows that two independent and equally good judges have labelled.
 
     Both labels can be wrong, so their disagreements show two steps of error: first label to truth, and truth to second
     label. Taking a label a with true grade u to be as common as the reverse makes the two steps alike, so one step is
     the square root of the matrix of agreements.
+
+    Parameters
+    ----------
+    first, second : array-like of shape (rows,)
+        Each judge's labels: whole numbers from 0.
+    grades : int, optional
+        The number of grades, from 2 to 256. The default is the highest label plus one.
+
+    Returns
+    -------
+    array of shape (grades, grades)
+        Entry [a, u] is the chance that a row labelled a has true grade u. Give it to `YetiRank` as `confusion`.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> gbrank.estimate_confusion([0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 0]).round(2).tolist()
+    [[0.83, 0.17], [0.17, 0.83]]
     """
     first = as_numbers(first, "the first labels")
     second = as_numbers(second, "the second labels", len(first))
@@ -58,7 +98,13 @@ def signed_certainty(confusion: Any, targets: Targets) -> np.ndarray:
     matrix = np.array(confusion)
     _as_grades(targets.labels, len(matrix))
     certainty = np.tril(matrix @ np.tri(len(matrix), k=-1) @ matrix.T, k=-1)
-    return (certainty - certainty.T).astype(np.float32)
+    return np.ascontiguousarray(certainty - certainty.T, np.float32)
+
+
+@jit
+def certainty_of(certainty: np.ndarray, a: Vector, b: Vector) -> Vector:
+    """`certainty[a, b]`. Spare lanes may hold anything, so the index is clipped."""
+    return gather(certainty, ints(np.minimum(np.maximum(a * len(certainty) + b, 0.0), certainty.size - 1)))
 
 
 def _as_grades(labels: np.ndarray, grades: int) -> np.ndarray:

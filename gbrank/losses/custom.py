@@ -11,12 +11,13 @@ from numba.core.errors import NumbaError
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss
 from gbrank.losses.drivers import pairs
-from gbrank.losses.drivers.label_pairs import label_order, over_label_pairs, win_weight
-from gbrank.losses.drivers.pairs import all_below, lay_out_by_rank, over_pairs, write_back
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, column, over_queries
+from gbrank.losses.drivers.label_pairs import label_pairs, over_label_pairs
+from gbrank.losses.drivers.pairs import PairScratch, all_below, lay_out_by_rank, over_pairs, write_back
+from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
 from gbrank.simd.jit import Compiled, jit, user_entry
 from gbrank.simd.lanes import Vector, counting, floats
 from gbrank.simd.memory import load
+from gbrank.simd.scratch import carve
 
 _PAIR_HELP = (
     "Pair functions get arrays of pairs. They can use arithmetic, comparisons, & and |, and NumPy's where, maximum, "
@@ -27,11 +28,30 @@ _QUERY_HELP = "It must be NumPy code that Numba can compile, and return two arra
 
 @dataclass(frozen=True)
 class PairLoss(Loss):
-    """The sum over pairs with different labels of weight x term.
+    """Your own pair loss: the sum of weight x term over the pairs with different labels.
 
-    - `term(margin)` returns the first and second derivative in margin = winner's score - loser's. The default is BPR's.
-    - `weight(winner_label, loser_label, winner_rank, loser_rank)` is 0 or more, with ranks from 1 by current score.
-      The default is 1.
+    Both functions are compiled, and get arrays of pairs. They can use arithmetic, comparisons, & and |, and NumPy's
+    where, maximum, minimum, abs, sqrt, exp, log, log1p and tanh.
+
+    Parameters
+    ----------
+    term : callable, optional
+        `term(margin)` returns the first and second derivative in the winner's score less the loser's. The default is
+        BPR's.
+    weight : callable, optional
+        `weight(winner_label, loser_label, winner_rank, loser_rank)` returns 0 or more. Ranks count from 1, by the
+        current scores. The default is 1.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> import numpy as np
+    >>> def exponential(margin):
+    ...     return -np.exp(-margin), np.exp(-margin)
+    >>> loss = gbrank.PairLoss(term=exponential)
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-1.  1.] [1. 1.]
     """
 
     term: Callable[..., Any] | None = None
@@ -46,14 +66,33 @@ class PairLoss(Loss):
         if self.weight is not None and targets.propensity is not None:
             raise ValueError("A PairLoss with its own weight cannot use propensity=.")
         pairs.check_pair_count(targets, None, "Split the query, or sample its rows.")
-        params = label_order(targets, None) if self.weight is None else as_floats(targets.labels)
         compiled = _pair_entry(self.term, self.weight)
-        return Kernel(compiled, params, pairs.PAIR_COLUMNS, targets.longest, targets.varies(targets.labels))
+        if self.weight is None:
+            return label_pairs(compiled, targets)
+        return Kernel(compiled, as_floats(targets.labels), PairScratch)
 
 
 @dataclass(frozen=True)
 class QueryLoss(Loss):
-    """`function(scores, labels)` returns the gradient and the Hessian of one query's rows."""
+    """Your own loss, as a function of one query.
+
+    Parameters
+    ----------
+    function : callable
+        `function(scores, labels)` returns two arrays: the gradient and the Hessian of the query's rows. It must be
+        NumPy code that Numba can compile.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> import numpy as np
+    >>> def squares(scores, labels):
+    ...     return scores - labels, np.ones_like(scores)
+    >>> loss = gbrank.QueryLoss(squares)
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-1.  0.] [1. 1.]
+    """
 
     side_data = ()
 
@@ -79,10 +118,10 @@ def _compiled(function: Any, allocates: bool = False) -> Compiled:
     return jit(getattr(function, "py_func", function), allocates=allocates)
 
 
-def _entry_for(kernel: Compiled, advice: str) -> Compiled:
+def _entry_for(loop: Compiled, kernel: Compiled, advice: str) -> Compiled:
     @user_entry
     def queries(params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-        return over_queries(kernel, params, batch, counter, work)
+        return loop(kernel, params, batch, counter, work)
 
     def explained(*arguments: Any) -> bool:
         try:
@@ -96,23 +135,16 @@ def _entry_for(kernel: Compiled, advice: str) -> Compiled:
 @lru_cache(maxsize=64)
 def _pair_entry(user_term: Any, user_weight: Any) -> Compiled:
     term = pairs.logistic_term if user_term is None else _compiled(user_term)
-    kernel = _by_label(term) if user_weight is None else _by_rank(term, _compiled(user_weight))
-    return _entry_for(kernel, _PAIR_HELP)
-
-
-def _by_label(term: Compiled) -> Compiled:
-    @jit
-    def pair(rows: Any, query: Query, a: int, b: int, gap: Vector) -> pairs.Term:
-        slope, curvature = term(gap)
-        return win_weight(query, a), floats(slope), floats(curvature)
-
-    return jit(lambda rows, query: over_label_pairs(pair, rows, query))
+    if user_weight is None:
+        return _entry_for(over_label_pairs, jit(lambda options, margin: term(margin)), _PAIR_HELP)
+    return _entry_for(over_queries, _by_rank(term, _compiled(user_weight)), _PAIR_HELP)
 
 
 def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
     @jit
-    def pair(labels: Any, query: Query, a: int, b: int, gap: Vector) -> pairs.Term:
-        own, other, own_rank, other_rank = floats(labels[a]), load(labels, b), floats(a + 1), floats(counting(b + 1))
+    def meet(formula: None, params: None, rows: PairScratch, a: int, b: int, gap: Vector) -> pairs.Term:
+        own, other = floats(rows.values[a]), load(rows.values, b)
+        own_rank, other_rank = floats(a + 1), floats(counting(b + 1))
         wins = own > other
         ranks = np.where(wins, own_rank, other_rank), np.where(wins, other_rank, own_rank)
         size = floats(weight(np.maximum(own, other), np.minimum(own, other), ranks[0], ranks[1]))
@@ -122,9 +154,10 @@ def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
 
     @jit
     def kernel(labels: np.ndarray, query: Query) -> None:
-        lay_out_by_rank(query, labels)
-        over_pairs(pair, all_below, column(query, pairs.VALUES), query, query.n - 1)
-        write_back(query, 1.0)
+        rows = carve(PairScratch, query.work, query.stride)
+        lay_out_by_rank(rows, query, labels)
+        over_pairs(meet, all_below, None, None, rows, query, query.n - 1)
+        write_back(rows, query, 1.0)
 
     return kernel
 
@@ -143,4 +176,4 @@ def _query_entry(user_function: Any) -> Compiled:
         for row in range(query.n):
             query.grad[row], query.hess[row] = grad[row], hess[row]
 
-    return _entry_for(jit(one_query, allocates=True), _QUERY_HELP)
+    return _entry_for(over_queries, jit(one_query, allocates=True), _QUERY_HELP)

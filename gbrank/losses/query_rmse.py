@@ -37,7 +37,19 @@ def _queries(centred_labels: np.ndarray, batch: Batch, counter: np.ndarray, work
 @register("queryrmse")
 @dataclass(frozen=True)
 class QueryRMSE(Loss):
-    """Regression on the labels, with a free offset for each query."""
+    """Regression on the labels, with a free offset for each query. It has no options.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> loss = gbrank.QueryRMSE()
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [3, 1], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-1.  1.] [1. 1.]
+    """
+
+    def teaches(self, targets: Targets) -> np.ndarray:
+        return np.ones(len(targets.sizes), bool)  # Equal labels pull their scores together.
 
     def kernel(self, targets: Targets) -> Kernel:
         labels = targets.debiased(targets.labels.astype(np.float64))

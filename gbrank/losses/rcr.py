@@ -67,7 +67,21 @@ def _queries(params: RCRParams, batch: Batch, counter: np.ndarray, work: np.ndar
 @register("rcr")
 @dataclass(frozen=True)
 class RCR(BCE):
-    """A ranking loss whose sigmoid(score) is still a probability. `alpha` is the listwise share."""
+    """A ranking loss whose sigmoid(score) is still a probability, for labels from 0 to 1.
+
+    Parameters
+    ----------
+    alpha : float, default=0.5
+        The listwise share of the loss, above 0 and at most 0.999. The rest is `BCE`.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> loss = gbrank.RCR(alpha=0.8)
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-0.3  0.3] [0.1 0.1]
+    """
 
     side_data = ()
 

@@ -15,7 +15,21 @@ from gbrank.simd.threads import Team
 @register("sum")
 @dataclass(frozen=True)
 class WeightedSum(Loss):
-    """`terms` holds (weight, loss) pairs. Every term must be able to use the side data that the sum is given."""
+    """A weighted sum of losses, which `+` and `*` also make.
+
+    Parameters
+    ----------
+    terms : sequence of (float, loss) pairs
+        A positive weight, and a loss or its name. Every term must be able to use the side data that the sum is given.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> loss = gbrank.BPR() + 0.5 * gbrank.QueryRMSE()
+    >>> grad, hess = loss.grad_hess([0.0, 0.0], [1, 0], group=[2])
+    >>> print(grad.round(3), hess.round(3))
+    [-0.75  0.75] [0.75 0.75]
+    """
 
     terms: Any
 
@@ -39,6 +53,9 @@ class WeightedSum(Loss):
     @property
     def compares_rows(self) -> bool:
         return all(loss.compares_rows for _, loss in self.terms)
+
+    def teaches(self, targets: Targets) -> np.ndarray:
+        return np.logical_or.reduce([loss.teaches(targets) for _, loss in self.terms])
 
     def bind(self, targets: Targets, hessian_floor: float = 0.0) -> Gradients:
         parts = [loss.bind(_scaled(targets, weight), hessian_floor) for weight, loss in self.terms]

@@ -9,15 +9,21 @@ import numpy as np
 from gbrank.core.targets import Targets
 from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lanes import LANES, smallest
-from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, take_ticket
-from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.simd.scratch import column_stride
+from gbrank.simd.memory import Pointer, at, load, take_ticket
+from gbrank.simd.ranking import Ranked, rank_rows
+from gbrank.simd.scratch import Doubles, carve, column_stride, columns
 from gbrank.simd.threads import Team
 
 PerQuery = Callable[[np.ndarray, Team], np.ndarray]
 """(finite float64 scores, team) -> one value for each query."""
 
-_ORDER, _RANKED, _GAINS, _KEPT_SCORES, _KEPT_GAINS, _SPARE = 0, 1, 3, 5, 7, 9
+
+class _Scratch(NamedTuple):
+    ranked: Ranked
+    ranked_gains: Doubles
+    kept_scores: Doubles
+    kept_gains: Doubles
+    spare: Doubles
 
 
 class Lists(NamedTuple):
@@ -64,18 +70,15 @@ def over_rankings(kernel: Compiled, lists: Lists, counter: np.ndarray, work: np.
 
 @jit
 def _rank(lists: Lists, query: int, work: np.ndarray) -> Ranking:
-    start, stride = lists.offsets[query], lists.stride
+    start, own = lists.offsets[query], carve(_Scratch, work, lists.stride)
     n, scores, gains = lists.offsets[query + 1] - start, at(lists.scores, start), at(lists.gains, start)
     if lists.depth <= LANES and n > 4 * LANES:
-        kept_scores = as_doubles(at(work, _KEPT_SCORES * stride))
-        kept_gains = as_doubles(at(work, _KEPT_GAINS * stride))
-        n, scores, gains = _keep_contenders(scores, gains, n, kept_scores, kept_gains), kept_scores, kept_gains
-    order, ranked = as_ints(at(work, _ORDER * stride)), as_doubles(at(work, _RANKED * stride))
-    ranked_gains, spare = as_doubles(at(work, _GAINS * stride)), at(work, _SPARE * stride)
-    rank_rows(scores, n, order, ranked, spare, stride)
+        n = _keep_contenders(scores, gains, n, own.kept_scores, own.kept_gains)
+        scores, gains = own.kept_scores, own.kept_gains
+    rank_rows(scores, n, own.ranked)
     for rank in range(n):
-        ranked_gains[rank] = gains[order[rank]]
-    return Ranking(n, min(n, lists.depth), ranked, ranked_gains, at(lists.discounts, 0), as_doubles(spare))
+        own.ranked_gains[rank] = gains[own.ranked.order[rank]]
+    return Ranking(n, min(n, lists.depth), own.ranked.scores, own.ranked_gains, at(lists.discounts, 0), own.spare)
 
 
 @jit
@@ -97,7 +100,7 @@ def bind_rankings(entry: Compiled, targets: Targets, gains: np.ndarray, discount
 
     def per_query(scores: np.ndarray, team: Team) -> np.ndarray:
         lists = Lists(scores, np.empty(len(targets.sizes)), *shared)
-        team.run(partial(entry, lists), len(scores), (_SPARE + RANKING_COLUMNS) * stride)
+        team.run(partial(entry, lists), len(scores), columns(_Scratch) * stride)
         return lists.values
 
     return per_query

@@ -6,7 +6,19 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gbrank.simd.lanes import FLOATS, INT32, LANES, Lanes, call_llvm, count_from, fold, has_avx512, repeat, shuffle
+from gbrank.simd.lanes import (
+    FLOATS,
+    INT32,
+    INTS,
+    LANES,
+    Lanes,
+    call_llvm,
+    count_from,
+    fold,
+    has_avx512,
+    repeat,
+    shuffle,
+)
 
 Pointer = Any  # How annotations spell the result of `at`.
 _ALIGNMENT = 4
@@ -26,20 +38,6 @@ def at(_: Any, memory: Any, index: Any) -> Any:
     return types.CPointer(memory.dtype)(memory, types.intp), (
         lambda context, builder, signature, args: address(context, builder, memory, *args)
     )
-
-
-def _reading_as(dtype: Any) -> Any:
-    @intrinsic
-    def cast(_: Any, pointer: Any) -> Any:
-        target = types.CPointer(dtype)
-        return target(pointer), lambda context, builder, _, args: builder.bitcast(
-            args[0], context.get_value_type(target)
-        )
-
-    return cast
-
-
-as_ints, as_longs, as_doubles = _reading_as(types.int32), _reading_as(types.int64), _reading_as(types.float64)
 
 
 @intrinsic
@@ -97,18 +95,18 @@ def store_until(_: Any, memory: Any, index: Any, stop: Any, values: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, values: Any, indices: Any, first: Any) -> Any:
-    """`values[indices[first : first + 16]]`, for two pointers."""
+def gather(_: Any, values: Any, indices: Any) -> Any:
+    """`values[indices]`, for lanes of indices."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = context.get_value_type(signature.return_type)(ir.Undefined)
-        for lane in range(LANES):
-            index = builder.load(builder.gep(args[1], [builder.add(args[2], args[2].type(lane))]))
-            value = builder.load(builder.gep(args[0], [builder.zext(index, args[2].type)]), align=_ALIGNMENT)
-            result = builder.insert_element(result, value, INT32(lane))
+        for lane in map(INT32, range(LANES)):
+            index = builder.zext(builder.extract_element(args[1], lane), ir.IntType(64))
+            value = builder.load(address(context, builder, values, args[0], index), align=_ALIGNMENT)
+            result = builder.insert_element(result, value, lane)
         return result
 
-    return Lanes(values.dtype)(values, indices, types.intp), emit
+    return Lanes(values.dtype)(values, INTS), emit
 
 
 def _pair_address(builder: Any, pairs: Any, index: Any) -> Any:
@@ -117,6 +115,17 @@ def _pair_address(builder: Any, pairs: Any, index: Any) -> Any:
 
 def _interleave(builder: Any, left: Any, right: Any) -> Any:
     return shuffle(builder, left, right, [lane + side for lane in range(LANES) for side in (0, LANES)])
+
+
+@intrinsic
+def copy_pair(_: Any, pairs: Any, index: Any, others: Any, other: Any) -> Any:
+    """Set pair number `index` of floats to pair number `other` of `others`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = builder.load(_pair_address(builder, *args[2:]), align=_ALIGNMENT)
+        builder.store(pair, _pair_address(builder, *args[:2]), align=_ALIGNMENT)
+
+    return types.none(pairs, types.intp, others, types.intp), emit
 
 
 @intrinsic

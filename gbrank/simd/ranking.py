@@ -3,17 +3,29 @@
 Scores are rounded to 24-bit levels, which sort without branches. The few rows that rounding merged are then put right.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gbrank.simd.jit import jit
 from gbrank.simd.lanes import LANES, counting, doubles, floats, ints, largest, smallest
-from gbrank.simd.memory import Pointer, as_ints, at, load, load_until, store
+from gbrank.simd.memory import Pointer, load, load_until, store
+from gbrank.simd.scratch import Doubles, Ints
 
-RANKING_COLUMNS = 3  # Scratch that `rank_rows` needs.
 _COUNTED = 256  # Up to this many rows, a row's index fits beside its level and counting beats a radix sort.
 _DIGIT = 8
 _BINS = 1 << _DIGIT
 _LEVELS = 2.0**24 - 4
+
+
+class Ranked(NamedTuple):
+    """A query's rows from best to worst, their scores in that order, and room to sort them."""
+
+    order: Ints
+    scores: Doubles
+    levels: Ints
+    spare: Ints
+    bin_starts: Ints
 
 
 @jit
@@ -26,9 +38,9 @@ def score_range(scores: Pointer, n: int) -> tuple[float, float]:
 
 
 @jit
-def rank_rows(scores: Pointer, n: int, order: Pointer, ranked: Pointer, scratch: Pointer, stride: int) -> None:
-    """Write the rows from best to worst to `order`, and their scores to `ranked`. Scores must be finite."""
-    levels, spare = as_ints(scratch), as_ints(at(scratch, stride))
+def rank_rows(scores: Pointer, n: int, into: Ranked) -> None:
+    """Scores must be finite."""
+    order, ranked, levels, spare = into.order, into.scores, into.levels, into.spare
     low, high = score_range(scores, n)
     factor = _LEVELS / max(high / 2 - low / 2, 1e-300)  # Halves cannot overflow.
     for row in range(0, n, LANES):
@@ -36,7 +48,7 @@ def rank_rows(scores: Pointer, n: int, order: Pointer, ranked: Pointer, scratch:
     if n <= _COUNTED:
         _order_by_counting(levels, n, order, spare)
     else:
-        _order_by_radix(levels, n, order, spare, as_ints(at(scratch, 2 * stride)))
+        _order_by_radix(levels, n, order, spare, into.bin_starts)
     previous, in_order = high, True
     for place in range(n):
         score = ranked[place] = scores[order[place]]

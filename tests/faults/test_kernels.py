@@ -52,9 +52,10 @@ def test_29_no_other_loss_saturates(far, moved):
 def test_34_no_interrupt_of_a_two_thread_objective_is_swallowed():
     """Python raises Ctrl-C as it enters or resumes a function. Raise it at each such point in turn."""
     scores, labels, group = random_queries([10] * 5000)
-    data = lgb.Dataset(scores[:, None], labels, group=group, params={"verbosity": -1}).construct()
+    params = {"objective": "none", "num_threads": 2, "num_leaves": 2, "verbosity": -1}
+    booster = lgb.Booster(params, lgb.Dataset(scores[:, None], labels, group=group, params=params))
     objective, package = gbrank.lightgbm_objective("bpr"), gbrank.__path__[0]
-    objective(scores, data)
+    booster.update(fobj=objective)
 
     def interrupt(frame, event, _):
         if frame.f_code.co_filename.startswith(package):
@@ -67,7 +68,7 @@ def test_34_no_interrupt_of_a_two_thread_objective_is_swallowed():
         entered = []
         sys.settrace(interrupt)
         try:
-            objective(scores, data)
+            booster.update(fobj=objective)
         except KeyboardInterrupt:
             continue
         finally:

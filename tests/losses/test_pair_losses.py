@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from gbrank import BPR, LambdaRank, YetiRank, estimate_confusion, neighbor_confusion
+from gbrank import BPR, LambdaLoss, LambdaRank, YetiRank, estimate_confusion, neighbor_confusion
 from tests import reference
 from tests.support import random_queries
 
@@ -15,6 +15,10 @@ EXACT = [
     (LambdaRank(), reference.lambdarank_weights, {}),
     (LambdaRank(truncation=3), reference.lambdarank_weights, {"truncation": 3}),
     (LambdaRank(**TEXTBOOK), reference.lambdarank_weights, TEXTBOOK),
+    (LambdaLoss(), reference.lambdaloss_weights, {}),
+    (LambdaLoss(0.5, 3), reference.lambdaloss_weights, {"mu": 0.5, "truncation": 3}),
+    (LambdaLoss(truncation=None), reference.lambdaloss_weights, {"truncation": None}),
+    (LambdaLoss(mu=0), reference.lambdarank_weights, {"normalize": False}),
     (YetiRank(noise=None), reference.yetirank_weights, {}),
     (
         YetiRank(noise=None, discount="reciprocal", confusion=CONFUSION),
@@ -66,8 +70,25 @@ def test_lambdarank_discount_change(n, change):
     assert grad[n - 2] / expit(1) == pytest.approx(change, abs=1e-4)
 
 
-@pytest.mark.parametrize("metric", ["ndcg", "ndcg@3", "dcg@5", "map", "map@4", "mrr", "mrr@3", "err", "err@4"])
-@pytest.mark.parametrize("gain", ["exponential", "linear"])
+def test_lambdaloss_of_two_rows_by_hand():
+    """D(1) - D(2) = 0.3691 counts once for the ranks, and five times for their distance."""
+    assert LambdaLoss().grad_hess([0, 0], [1, 0], [2])[0][1] == pytest.approx(6 * 0.3691 / 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("n", [9, 50])
+def test_lambdaloss_divides_gains_by_propensities(n):
+    (scores, clicks, group), seen = random_queries([n], grades=2), np.linspace(1, 0.1, n)
+    expected = reference.over_queries(reference.lambdaloss_weights, scores, clicks, group, gains=clicks / seen)
+    ideal = [(np.sort(g)[::-1] / np.log2(np.arange(n) + 2))[:30].sum() for g in (clicks / seen, clicks)]
+    got = LambdaLoss().grad_hess(scores, clicks, group, propensity=seen)
+    np.testing.assert_allclose(got, expected * ideal[0] / ideal[1], atol=1e-4)  # The ideal is that of the clicks.
+
+
+@pytest.mark.parametrize(
+    ("metric", "gain"),
+    [(metric, gain) for metric in ("ndcg", "ndcg@3", "dcg@5", "err", "err@4") for gain in ("exponential", "linear")]
+    + [(metric, "exponential") for metric in ("map", "map@4", "mrr", "mrr@3")],
+)
 def test_swap_changes_match_brute_force(metric, gain):
     scores, labels, group = random_queries([2, 5, 9, 20, 35], seed=3)
     labels *= np.random.default_rng(0).random(len(labels)) < 0.5

@@ -16,6 +16,7 @@ OPTIONS = {"sum": {"terms": [[2, "bpr"], [0.5, "softmax"]]}}
 LOSS_VALUES = {
     "bpr": lambda at, y: lambda s: reference.pair_loss(reference.bpr_weights(at, y), s),
     "lambdarank": lambda at, y: lambda s: reference.pair_loss(reference.lambdarank_weights(at, y), s),
+    "lambdaloss": lambda at, y: lambda s: reference.pair_loss(reference.lambdaloss_weights(at, y), s),
     "yetirank": lambda at, y: lambda s: reference.pair_loss(reference.yetirank_weights(at, y), s),
     "bce": lambda at, y: lambda s: reference.bce(s, y),
     "queryrmse": lambda at, y: lambda s: reference.query_rmse(s, y),
@@ -69,6 +70,52 @@ def test_query_weights_scale_their_queries(loss):
     )
 
 
+TAUGHT = np.array([0, 0, 0, 1, 1, 1, 0.5, 1, 0.5, 0, 1, 0]), [3, 3, 3, 3]
+
+
+def test_it_knows_which_queries_teach_it(loss):
+    expected = {"softmax": [0, 1, 1, 1], "sum": [0, 1, 1, 1]} | dict.fromkeys(["bce", "rcr", "queryrmse"], [1] * 4)
+    taught, (grad, _) = loss.teaches(Targets.checked(*TAUGHT)), loss.grad_hess(np.sin(np.arange(12)), *TAUGHT)
+    assert taught.tolist() == grad.reshape(4, 3).any(axis=1).tolist() == expected.get(loss.name, [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "loss", [gbrank.YetiRank(), gbrank.YetiRank(metric="ndcg"), gbrank.LambdaRank(), gbrank.LambdaLoss()]
+)
+def test_equal_clicks_teach_if_their_propensities_differ(loss):
+    targets = Targets.checked(*TAUGHT, propensity=np.tile([1, 0.4, 0.2], 4))
+    assert loss.teaches(targets).tolist() == [False, True, True, True]
+
+
+def test_a_metric_that_sees_no_difference_has_nothing_to_learn():
+    assert gbrank.LambdaRank("map").teaches(Targets.checked(*TAUGHT)).tolist() == [False, False, False, True]
+    with pytest.raises(ValueError, match="metric='mrr'.* nothing to learn"):
+        gbrank.YetiRank(metric="mrr").check_learnable(Targets.checked([1, 2, 3], [3]))
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "idle"),
+    [
+        ("yetirank", {"noise": None}, {"noise_scale": 1.7}),
+        ("yetirank", {"noise": None, "neighbors": 2}, {"permutations": 3, "seed": 1}),
+        ("yetirank", {"metric": "mrr"}, {"gain": "linear"}),
+        ("yetirank", {"metric": "ndcg@5", "gain": "linear"}, {"max_label": 2}),
+        ("lambdarank", {"metric": "map"}, {"gain": "linear"}),
+        ("lambdarank", {}, {"max_label": 2}),
+        ("bpr", {}, {"seed": 1}),
+    ],
+)
+def test_an_option_without_effect_is_refused_but_a_stored_one_loads(name, kept, idle):
+    with pytest.raises(ValueError, match=f"leave out {next(iter(idle))}"):
+        LOSSES[name](**kept, **idle)
+    with pytest.warns(UserWarning, match="no effect"):
+        assert as_loss({"name": name} | kept | idle) == LOSSES[name](**kept)
+    stored = LOSSES[name](**kept)
+    vars(stored).update(idle)
+    unpickled = pickle.loads(pickle.dumps(stored))
+    np.testing.assert_array_equal(unpickled.grad_hess(*queries()), LOSSES[name](**kept).grad_hess(*queries()))
+
+
 def test_it_is_frozen_and_pickles(loss):
     copy = pickle.loads(pickle.dumps(loss))
     assert copy == loss and hash(copy) == hash(loss)
@@ -111,6 +158,7 @@ def test_it_learns_under_the_preset(loss, host):
         (lambda: gbrank.YetiRank(metric="map", decay=0.5), "leave out"),
         (lambda: gbrank.LambdaRank(metric="auc"), "metric 'auc'"),
         (lambda: gbrank.LambdaRank(normalize="no"), "normalize 'no'"),
+        (lambda: gbrank.LambdaLoss(mu=-1), "mu .* got -1"),
         (lambda: -1 * gbrank.BPR(), "weight .* got -1"),
         (lambda: gbrank.BPR().grad_hess([0, np.inf], [1, 0], [2]), "scores .* row 1 holds inf"),
         (lambda: gbrank.BPR().grad_hess([0], [1, 0], [2]), "expected 2, got 1"),

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 
-import gbrank
 from gbrank.simd.scratch import scratch
 from gbrank.simd.threads import usable_threads
 from tests.support import run_python

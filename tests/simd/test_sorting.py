@@ -7,13 +7,16 @@ from numba import njit
 from gbrank.simd.lane_sort import BLOCK, network, sort_group
 from gbrank.simd.lanes import LANES
 from gbrank.simd.memory import at
-from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
-from gbrank.simd.scratch import column_stride
+from gbrank.simd.ranking import Ranked, rank_rows
+from gbrank.simd.scratch import carve, column_stride, columns
 
 
 @njit
 def _rank(scores, order, ranked, scratch, stride):
-    rank_rows(at(scores, 0), len(scores), at(order, 0), at(ranked, 0), at(scratch, 0), stride)
+    into = carve(Ranked, scratch, stride)
+    rank_rows(at(scores, 0), len(scores), into)
+    for rank in range(len(scores)):
+        order[rank], ranked[rank] = into.order[rank], into.scores[rank]
 
 
 @njit
@@ -24,7 +27,7 @@ def _sort(keys, first, stop, steps):
 def assert_ranks_as_numpy(scores):
     stride = column_stride(len(scores))
     order, ranked = np.empty(stride, np.int32), np.empty(stride)
-    _rank(scores, order, ranked, np.empty(RANKING_COLUMNS * stride, np.float32), stride)
+    _rank(scores, order, ranked, np.empty(columns(Ranked) * stride, np.float32), stride)
     np.testing.assert_array_equal(order[: len(scores)], np.argsort(-scores, kind="stable"))
     np.testing.assert_array_equal(ranked[: len(scores)], np.sort(scores)[::-1])
 

@@ -1,50 +1,41 @@
-"""Short queries, 16 at a time. Alone, each would leave most lanes idle and wait on its own results.
+"""Short queries, 16 at a time. Alone, each would leave most lanes idle and wait on its own results."""
 
-A bundle lies in scratch with one query in each lane: row r of query l is entry `r * LANES + l` of a column.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gbrank.losses.drivers.queries import SHORT_ROWS, Batch
-from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.jit import jit
 from gbrank.simd.lanes import LANES, Vector, ints
-from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, store
+from gbrank.simd.memory import at, load, store
+from gbrank.simd.scratch import Doubles, Floats, Ints
 
-BUNDLE_FLOATS = SHORT_ROWS * LANES  # In each scratch column.
-_SCORES, _GAINS, _GRAD, _HESS, BUNDLE_COLUMNS = 0, 2, 3, 4, 5  # The columns from BUNDLE_COLUMNS on are the kernel's.
+BUNDLE_ROWS = SHORT_ROWS * LANES
 _NO_SCORE = -1e300  # Ranks the rows past a query's end last.
 
 
 class Bundle(NamedTuple):
-    """`n` is the longest query's size. `grad` and `hess` start at 0."""
+    """One query in each lane: row r of query l is entry `r * LANES + l`. Entries from `end` on are not in use."""
 
-    n: int
-    sizes: Vector
-    scores: Pointer
-    gains: Pointer
-    grad: Pointer
-    hess: Pointer
-    spare: Pointer
+    scores: Doubles
+    gains: Floats
+    grad: Floats
+    hess: Floats
+    ranks: Ints
+    discounts: Floats
+    exps: Floats
+    sizes: Ints  # One for each lane.
 
 
-@driver
-def over_bundles(
-    kernel: Compiled, params: Any, gains: np.ndarray, batch: Batch, work: np.ndarray, first: int, last: int
-) -> int:
-    """Run `kernel(params, bundle)` on the short queries that lead a chunk's schedule. Returns the slot after them."""
+@jit
+def short_slots(batch: Batch, first: int, last: int) -> tuple[int, int]:
+    """The range of short queries that leads the slots [first, last) of the schedule."""
     while first < last and batch.schedule[first] < 0:
         first += 1
     stop = first
     while stop < last and _span(batch, stop)[1] <= SHORT_ROWS:
         stop += 1
-    for slot in range(first, stop, LANES):
-        count = min(LANES, stop - slot)
-        bundle = _lay_out(batch, gains, work, slot, count)
-        kernel(params, bundle)
-        _write_back(batch, bundle, slot, count)
-    return stop
+    return first, stop
 
 
 @jit
@@ -55,29 +46,29 @@ def _span(batch: Batch, slot: int) -> tuple[int, int]:
 
 
 @jit
-def _lay_out(batch: Batch, all_gains: np.ndarray, work: np.ndarray, slot: int, count: int) -> Bundle:
-    scores, gains = as_doubles(at(work, _SCORES * BUNDLE_FLOATS)), at(work, _GAINS * BUNDLE_FLOATS)
-    grad, hess = at(work, _GRAD * BUNDLE_FLOATS), at(work, _HESS * BUNDLE_FLOATS)
-    spare = at(work, BUNDLE_COLUMNS * BUNDLE_FLOATS)
-    sizes = as_ints(spare)
-    n = _span(batch, slot + count - 1)[1]  # The schedule puts the longest last.
-    store(sizes, 0, 0)
-    for entry in range(0, n * LANES, LANES):
-        store(scores, entry, _NO_SCORE)
-        store(gains, entry, 0.0)
-        store(grad, entry, 0.0)
-        store(hess, entry, 0.0)
+def lay_out_bundle(bundle: Bundle, batch: Batch, all_gains: np.ndarray, slot: int, count: int) -> int:
+    """Fill the bundle with `count` queries from `slot` on, and return its `end`."""
+    end = _span(batch, slot + count - 1)[1] * LANES  # The schedule puts the longest last.
+    store(bundle.sizes, 0, 0)
+    for entry in range(0, end, LANES):
+        store(bundle.scores, entry, _NO_SCORE)
+        store(bundle.gains, entry, 0.0)
+        store(bundle.grad, entry, 0.0)
+        store(bundle.hess, entry, 0.0)
     for lane in range(count):
         start, size = _span(batch, slot + lane)
-        sizes[lane] = size
-        own_scores, own_gains = at(batch.scores, start), at(all_gains, start)
+        bundle.sizes[lane] = size
+        scores, gains = at(batch.scores, start), at(all_gains, start)
         for row in range(size):
-            scores[row * LANES + lane], gains[row * LANES + lane] = own_scores[row], own_gains[row]
-    return Bundle(n, load(sizes, 0), scores, gains, grad, hess, spare)
+            bundle.scores[row * LANES + lane], bundle.gains[row * LANES + lane] = scores[row], gains[row]
+    return end
 
 
 @jit
-def _write_back(batch: Batch, bundle: Bundle, slot: int, count: int) -> None:
+def write_back_bundle(bundle: Bundle, end: int, scale: Vector, batch: Batch, slot: int, count: int) -> None:
+    for entry in range(0, end, LANES):
+        store(bundle.grad, entry, load(bundle.grad, entry) * scale)
+        store(bundle.hess, entry, load(bundle.hess, entry) * scale)
     for lane in range(count):
         start, size = _span(batch, slot + lane)
         grad, hess = at(batch.grad, start), at(batch.hess, start)
@@ -86,21 +77,21 @@ def _write_back(batch: Batch, bundle: Bundle, slot: int, count: int) -> None:
 
 
 @jit
-def score_ranges(bundle: Bundle) -> tuple[Vector, Vector]:
+def score_ranges(bundle: Bundle, end: int) -> tuple[Vector, Vector]:
     low = high = load(bundle.scores, 0)
-    for row in range(1, bundle.n):
+    for row in range(1, end // LANES):
         scores = load(bundle.scores, row * LANES)
-        low, high = np.where(bundle.sizes > row, np.minimum(low, scores), low), np.maximum(high, scores)
+        low, high = np.where(load(bundle.sizes, 0) > row, np.minimum(low, scores), low), np.maximum(high, scores)
     return low, high
 
 
 @jit
-def count_ranks(bundle: Bundle, ranks: Pointer) -> None:
+def count_ranks(bundle: Bundle, end: int) -> None:
     """Write each row's rank from 0, by falling score with ties in row order."""
-    for b in range(0, bundle.n * LANES, LANES):
+    for b in range(0, end, LANES):
         own, rank = load(bundle.scores, b), ints(b // LANES)
         for a in range(0, b, LANES):
             passes = ints(own > load(bundle.scores, a))
             rank -= passes
-            store(ranks, a, load(ranks, a) + passes)
-        store(ranks, b, rank)
+            store(bundle.ranks, a, load(bundle.ranks, a) + passes)
+        store(bundle.ranks, b, rank)

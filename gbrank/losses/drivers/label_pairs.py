@@ -1,29 +1,34 @@
 """The pairs of a loss whose weights do not depend on ranks. Their layout is found once for each dataset."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbrank.core.best_order import best_order
 from gbrank.core.targets import Targets
-from gbrank.losses.drivers.pairs import ORDER, SCORES, VALUES, over_pairs, write_back
-from gbrank.losses.drivers.queries import NO_VALUES, Query, as_floats, column
+from gbrank.losses.drivers.pairs import PairScratch, Term, over_pairs, write_back
+from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, as_floats, none_bundled, over_schedule
 from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lanes import LANES, Vector, floats
-from gbrank.simd.memory import as_doubles, as_ints, at
+from gbrank.simd.memory import at
 from gbrank.simd.noise import scramble
+from gbrank.simd.scratch import carve
 
 
 class LabelOrder(NamedTuple):
     """Each query's rows by falling label, so that a row meets only those that it should beat."""
 
+    options: Any
     order: np.ndarray
     first_loser: np.ndarray
     win_weights: np.ndarray
     blocks: int  # A row meets at most this many blocks of losers, evenly spaced from a random start.
 
 
-def label_order(targets: Targets, max_pairs_per_row: int | None) -> LabelOrder:
+def label_pairs(
+    entry: Compiled, targets: Targets, options: Any = (), max_pairs_per_row: int | None = None, seed: int = 0
+) -> Kernel:
+    """The kernel of an `entry` that calls `over_label_pairs`. Its pair function gets `options`."""
     starts = targets.per_row(targets.offsets[:-1])
     order = best_order(targets, targets.labels)
     labels = targets.labels[order + starts]
@@ -34,20 +39,33 @@ def label_order(targets: Targets, max_pairs_per_row: int | None) -> LabelOrder:
     weights = NO_VALUES
     if targets.propensity is not None:
         weights = as_floats(targets.debiased(np.ones(len(order)))[order + starts])
-    return LabelOrder(order, first_loser, weights, -(-int(max_pairs_per_row or 2**31) // LANES))
+    rows = LabelOrder(options, order, first_loser, weights, -(-int(max_pairs_per_row or 2**31) // LANES))
+    return Kernel(entry, rows, PairScratch, seed=int(seed))
 
 
 @driver
-def over_label_pairs(pair: Compiled, rows: LabelOrder, query: Query) -> None:
-    """Every pair with different labels. Row `a` is always the winner, and `pair` weighs it by `win_weight`."""
-    over_pairs(pair, _losers, rows, query, _lay_out_by_label(rows, query))
-    write_back(query, 1.0)
+def over_label_pairs(pair: Compiled, rows: LabelOrder, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    """Every pair with different labels. `pair(options, margin)` gives the term's two derivatives."""
+    return over_schedule(none_bundled, _query, pair, rows, batch, counter, work)
+
+
+@driver
+def _query(pair: Compiled, rows: LabelOrder, query: Query) -> None:
+    laid_out = carve(PairScratch, query.work, query.stride)
+    over_pairs(_meet, _losers, pair, rows, laid_out, query, _lay_out_by_label(rows, laid_out, query))
+    write_back(laid_out, query, 1.0)
+
+
+@driver
+def _meet(pair: Compiled, rows: LabelOrder, laid_out: PairScratch, a: int, b: int, gap: Vector) -> Term:
+    slope, curvature = pair(rows.options, gap)
+    return floats(laid_out.values[a]), floats(slope), floats(curvature)
 
 
 @jit
-def _lay_out_by_label(rows: LabelOrder, query: Query) -> int:
+def _lay_out_by_label(rows: LabelOrder, laid_out: PairScratch, query: Query) -> int:
     """Returns the number of rows that beat some other row."""
-    order, scores, weights = as_ints(column(query, ORDER)), as_doubles(column(query, SCORES)), column(query, VALUES)
+    order, scores, weights = laid_out.ranked.order, laid_out.ranked.scores, laid_out.values
     stored, first_loser, winners = at(rows.order, query.start), at(rows.first_loser, query.start), 0
     for place in range(query.n):
         row = order[place] = stored[place]
@@ -72,8 +90,3 @@ def _losers(rows: LabelOrder, query: Query, a: int) -> tuple[int, int, int]:
     spacing = _spacing(rows, query, first)
     skipped = scramble(query.seed, a) % spacing if spacing > 1 else 0
     return first, (first & -LANES) + skipped * LANES, spacing * LANES
-
-
-@jit
-def win_weight(query: Query, a: int) -> Vector:
-    return floats(column(query, VALUES)[a])

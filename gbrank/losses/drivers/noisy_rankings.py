@@ -8,22 +8,28 @@ the rows' noises are independent, and so are a row's noises across the draws. Tw
 to different rows.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from gbrank.losses.drivers.queries import Query
 from gbrank.simd.jit import jit
 from gbrank.simd.lane_sort import BLOCK, Network, network, sort_group
 from gbrank.simd.lanes import LANES, counting, floats, ints
-from gbrank.simd.memory import Pointer, as_doubles, as_ints, at, load, load_until, store
+from gbrank.simd.memory import Pointer, at, load, load_until, store
 from gbrank.simd.noise import NO_NOISE, NOISE_BOUND, draw
-from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.simd.ranking import Ranked, rank_rows
+from gbrank.simd.scratch import Doubles, Floats, Ints
 
-# Scratch columns. The packed keys, the pool, and each array of float64 take two.
-_KEYS, _PLAIN_KEYS, _POOL = 0, 2, 3
-_NOISY, _RANKED, _SPARE = 0, 2, 4
-NOISY_COLUMNS = _SPARE + RANKING_COLUMNS
 _MAX_PACKED_DEPTH = 4096
 _LOWEST_KEY = -(2**31)
+
+
+class Draws(NamedTuple):
+    ranked: Ranked  # The row at rank r of draw l is `ranked.order[r * lists + l]`.
+    plain_keys: Ints
+    keys: Annotated[Ints, 2]  # The best rows so far, and the group that is merged into them.
+    noise: Annotated[Floats, 2]  # The pool's size is rounded up to a power of two.
+    key_noise: Annotated[Ints, 2]
+    noisy_scores: Doubles
 
 
 class Sampler(NamedTuple):
@@ -34,15 +40,16 @@ class Sampler(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """key = (score - middle + noise) * factor, with the low bits replaced. A factor of 0 says that this won't do."""
+    """key = (score - middle + noise) * factor, with the low bits replaced."""
 
     middle: float
     factor: float
     row_mask: int
+    usable: bool
 
 
 def sampler(noise: int, scale: float, depth: int) -> tuple[Sampler, int]:
-    """A sampler, and the floats that its packed keys need in each scratch column."""
+    """A sampler, and the rows that its packed keys need in each scratch column."""
     blocks = -(-min(depth, _MAX_PACKED_DEPTH) // BLOCK)
     return Sampler(noise, scale, depth, network(blocks)), blocks * BLOCK * LANES
 
@@ -57,20 +64,16 @@ def packing_of(sampler: Sampler, n: int, bottom: float, top: float) -> Packing:
     depth = min(sampler.depth, n)
     fine_enough = span * slots * max(depth, 64) < 0.1 * 2.0**32 * sampler.scale
     usable = fine_enough & (sampler.noise != NO_NOISE) & (depth <= _MAX_PACKED_DEPTH)
-    return Packing((top + bottom) / 2, 2.0**32 / span if usable else 0.0, slots - 1)
+    return Packing((top + bottom) / 2, 2.0**32 / span, slots - 1, usable)
 
 
 @jit
-def draw_packed(
-    sampler: Sampler, query: Query, packing: Packing, seed: int, lists: int, rows: Pointer, scratch: Pointer
-) -> None:
-    """Write the row at rank r of draw l to `rows[r * lists + l]`."""
-    keys, plain_keys = as_ints(at(scratch, _KEYS * query.stride)), as_ints(at(scratch, _PLAIN_KEYS * query.stride))
-    pool = at(scratch, _POOL * query.stride)
+def draw_packed(sampler: Sampler, query: Query, packing: Packing, seed: int, lists: int, draws: Draws) -> None:
+    keys, plain_keys = draws.keys, draws.plain_keys
     for row in range(0, query.n, LANES):
         centred = floats((load_until(query.scores, row, query.n, packing.middle) - packing.middle) * packing.factor)
         store(plain_keys, row, (ints(centred) & ~packing.row_mask) | counting(row))
-    places = _fill_pool(sampler, packing, seed, query.n, pool)
+    places = _fill_pool(sampler, packing, seed, query.n, draws)
     # Odd multiples of the triangular numbers visit no place twice, and follow no pattern that labels could share.
     place, step, odd = 0, 0, (seed >> 40) | 1
     row, first, group = 0, 0, len(sampler.network.ends) - 1
@@ -78,24 +81,25 @@ def draw_packed(
         count, slots = min(group * BLOCK, query.n - row), at(keys, first * BLOCK * LANES)
         _pad_last_block(slots, count)
         for slot in range(count):
-            store(slots, slot * LANES, load(as_ints(pool), place & (places - 1)) + plain_keys[row + slot])
+            store(slots, slot * LANES, load(draws.key_noise, place & (places - 1)) + plain_keys[row + slot])
             step += odd
             place += step
         sort_group(keys, first, first + (count + BLOCK - 1) // BLOCK, sampler.network)
         row, first = row + count, group
     for rank in range(min(sampler.depth, query.n)):
-        store(rows, rank * lists, load(keys, rank * LANES) & packing.row_mask)
+        store(draws.ranked.order, rank * lists, load(keys, rank * LANES) & packing.row_mask)
 
 
 @jit
-def _fill_pool(sampler: Sampler, packing: Packing, seed: int, n: int, pool: Pointer) -> int:
+def _fill_pool(sampler: Sampler, packing: Packing, seed: int, n: int, draws: Draws) -> int:
     """Write noise in the keys' units. Returns the number of places to read from, a power of two."""
     places = LANES
     while places < n:
         places *= 2
-    draw(sampler.noise, seed, pool, places + LANES)
+    draw(sampler.noise, seed, draws.noise, places + LANES)
     for place in range(0, places + LANES, LANES):
-        store(as_ints(pool), place, ints(load(pool, place) * (sampler.scale * packing.factor)) & ~packing.row_mask)
+        noise = load(draws.noise, place) * (sampler.scale * packing.factor)
+        store(draws.key_noise, place, ints(noise) & ~packing.row_mask)
     return places
 
 
@@ -107,13 +111,11 @@ def _pad_last_block(slots: Pointer, count: int) -> None:
 
 
 @jit
-def draw_exact(sampler: Sampler, query: Query, seed: int, rows: Pointer, scratch: Pointer) -> None:
-    """As `draw_packed`, for one draw."""
-    ranked, spare = as_doubles(at(scratch, _RANKED * query.stride)), at(scratch, _SPARE * query.stride)
+def draw_exact(sampler: Sampler, query: Query, seed: int, draws: Draws) -> None:
     scores = query.scores
     if sampler.noise != NO_NOISE:
-        scores = as_doubles(at(scratch, _NOISY * query.stride))
-        draw(sampler.noise, seed, spare, query.n)
+        scores = draws.noisy_scores
+        draw(sampler.noise, seed, draws.noise, query.n)
         for row in range(0, query.n, LANES):
-            store(scores, row, load_until(query.scores, row, query.n, 0.0) + load(spare, row) * sampler.scale)
-    rank_rows(scores, query.n, rows, ranked, spare, query.stride)
+            store(scores, row, load_until(query.scores, row, query.n, 0.0) + load(draws.noise, row) * sampler.scale)
+    rank_rows(scores, query.n, draws.ranked)

@@ -3,24 +3,50 @@
 Rows are first laid out in scratch, by label or by rank. Each row `a` then meets the rows below it, 16 at a time.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbrank.core.targets import Targets
-from gbrank.losses.drivers.queries import Query, column
+from gbrank.losses.drivers.queries import Query
 from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lane_math import exp
 from gbrank.simd.lanes import LANES, Vector, counting_within, floats, total
-from gbrank.simd.memory import as_doubles, as_ints, at, load, load_pairs, store, store_totals
-from gbrank.simd.ranking import RANKING_COLUMNS, rank_rows
+from gbrank.simd.memory import at, load, load_pairs, store, store_pairs, store_totals
+from gbrank.simd.ranking import Ranked, rank_rows
+from gbrank.simd.scratch import FloatPairs, Floats
 
-# Scratch columns. Scores are float64 and take two: float32 would blur close scores far from the query's others.
-# VALUES holds each row's gain, label or weight, as the loss needs.
-SCORES, ORDER, VALUES, GRAD, HESS, OWN_SUMS, SPARE = 0, 2, 3, 4, 5, 6, 8
-PAIR_COLUMNS = SPARE + RANKING_COLUMNS
 MAX_PAIRS = 4 * 10**10
-Term = tuple[Vector, Vector, Vector]  # A pair's weight, slope and curvature.
+Term = tuple[Vector, Vector, Vector]
+"""A pair's weight, which is negative where row a should lose, and the term's two derivatives in the winner's margin."""
+
+
+class Row(NamedTuple):
+    gain: Vector
+    discount: Vector  # Its rank's, or for MAP and ERR its part of the change under a swap (see swaps.py).
+    exp: Vector  # Of its score, less the query's top one.
+
+
+class Pair(NamedTuple):
+    """Sixteen pairs of ranked rows, as a loss's `_pair` function sees them. Either row may be the better one."""
+
+    a: Row
+    b: Row
+    gap: Vector  # a's score less b's.
+    exps_fit: bool  # Whether the query's scores lie close enough for their exps to fit float32.
+    metric: int
+    scores_differ: Vector = True  # Only `over_ranked_pairs` gives this and the next. Whether any in the query do.
+    by_distance: Vector = 0.0  # The loss's own table, at the distance between the two ranks.
+
+
+class PairScratch(NamedTuple):
+    """A query's rows in the order of their labels or scores."""
+
+    ranked: Ranked  # Scores stay float64: float32 would blur close scores far from the query's others.
+    values: Floats  # Each row's gain, label or weight, as the loss needs.
+    grad: Floats  # From the pairs in which a row is b,
+    hess: Floats
+    own_sums: FloatPairs  # and both from those in which it is a.
 
 
 def check_pair_count(targets: Targets, partners: int | None, advice: str) -> None:
@@ -39,12 +65,12 @@ def logistic_term(margin: Vector) -> tuple[Vector, Vector]:
 
 
 @jit
-def logistic_pair(weight: Vector, gap: Vector, exp_a: Vector, exp_b: Vector, exps_fit: bool) -> tuple[Vector, Vector]:
-    """The same for a pair that a wins where `weight` is positive, and b elsewhere. `gap` is a's score less b's.
+def logistic_pair(weight: Vector, pair: Pair) -> tuple[Vector, Vector]:
+    """The same for a pair that a wins where `weight` is positive, and b elsewhere.
 
-    One exp for each row stands in for one for each pair, unless a query's scores lie too far apart for float32.
+    One exp for each row stands in for one for each pair, if they fit.
     """
-    exp_a, exp_b = (exp_a, exp_b) if exps_fit else (floats(1.0), exp(-gap))
+    exp_a, exp_b = (pair.a.exp, pair.b.exp) if pair.exps_fit else (floats(1.0), exp(-pair.gap))
     return _logistic_of_exps(np.where(weight > 0.0, exp_b, exp_a), exp_a, exp_b)
 
 
@@ -63,59 +89,58 @@ def weighted(weight: Vector, slope: Vector, curvature: Vector, inside: Vector) -
 
 
 @driver
-def over_pairs(pair: Compiled, partners: Compiled, params: Any, query: Query, top: int) -> float:
+def over_pairs(
+    meet: Compiled, partners: Compiled, formula: Compiled, params: Any, rows: PairScratch, query: Query, top: int
+) -> float:
     """Sum the pairs of the first `top` rows, and return the sum of the gradients' sizes.
 
     `partners(params, query, a)` gives the first row that `a` meets, the first block of rows to visit, and the step.
-    `pair(params, query, a, b, gap)` gives the weight, which is negative where `a` should lose, and the term's two
-    derivatives in the winner's margin. `gap` is a's score less those from b on.
+    `meet(formula, params, rows, a, b, gap)` gives the `Term` of `a` and the 16 rows from `b` on.
     """
-    scores, grad, hess = as_doubles(column(query, SCORES)), column(query, GRAD), column(query, HESS)
-    _clear(query)
+    scores, grad, hess = rows.ranked.scores, rows.grad, rows.hess
+    _clear(rows, query.n)
     pull = floats(0.0)
     for a in range(top):
         first, b, step = partners(params, query, a)
         own_grad, own_hess = floats(0.0), floats(0.0)
         while b < query.n:
-            weight, slope, curvature = pair(params, query, a, b, floats(scores[a] - load(scores, b)))
+            weight, slope, curvature = meet(formula, params, rows, a, b, floats(scores[a] - load(scores, b)))
             g, h = weighted(weight, slope, curvature, counting_within(b, first, query.n))
             store(grad, b, load(grad, b) - g)
             store(hess, b, load(hess, b) + h)
             own_grad, own_hess, pull = own_grad + g, own_hess + h, pull + abs(g)
             b += step
-        store_totals(column(query, OWN_SUMS), a, own_grad, own_hess)
+        store_totals(rows.own_sums, a, own_grad, own_hess)
     return total(pull)
 
 
 @jit
-def _clear(query: Query) -> None:
-    store(as_doubles(column(query, SCORES)), query.n, 0.0)
-    for row in range(0, query.n, LANES):
-        store(column(query, GRAD), row, 0.0)
-        store(column(query, HESS), row, 0.0)
-        store(column(query, OWN_SUMS), 2 * row, 0.0)
-        store(column(query, OWN_SUMS), 2 * row + LANES, 0.0)
+def _clear(rows: PairScratch, n: int) -> None:
+    store(rows.ranked.scores, n, 0.0)
+    for row in range(0, n, LANES):
+        store(rows.grad, row, 0.0)
+        store(rows.hess, row, 0.0)
+        store_pairs(rows.own_sums, row, 0.0, 0.0)
 
 
 @jit
-def write_back(query: Query, scale: Vector | float) -> None:
-    order, grad, hess = as_ints(column(query, ORDER)), column(query, GRAD), column(query, HESS)
+def write_back(rows: PairScratch, query: Query, scale: Vector | float) -> None:
     for place in range(0, query.n, LANES):
-        own_grad, own_hess = load_pairs(column(query, OWN_SUMS), place)
-        store(grad, place, (load(grad, place) + own_grad) * scale)
-        store(hess, place, (load(hess, place) + own_hess) * scale)
+        own_grad, own_hess = load_pairs(rows.own_sums, place)
+        store(rows.grad, place, (load(rows.grad, place) + own_grad) * scale)
+        store(rows.hess, place, (load(rows.hess, place) + own_hess) * scale)
     for place in range(query.n):
-        row = order[place]
-        query.grad[row], query.hess[row] = grad[place], hess[place]
+        row = rows.ranked.order[place]
+        query.grad[row], query.hess[row] = rows.grad[place], rows.hess[place]
 
 
 @jit
-def lay_out_by_rank(query: Query, gains: np.ndarray) -> None:
-    order, ranked_gains, own_gains = as_ints(column(query, ORDER)), column(query, VALUES), at(gains, query.start)
-    rank_rows(query.scores, query.n, order, as_doubles(column(query, SCORES)), column(query, SPARE), query.stride)
-    store(ranked_gains, (query.n - 1) & -LANES, 0.0)  # Leftovers in spare lanes may be subnormal, and so slow.
+def lay_out_by_rank(rows: PairScratch, query: Query, gains: np.ndarray) -> None:
+    own_gains = at(gains, query.start)
+    rank_rows(query.scores, query.n, rows.ranked)
+    store(rows.values, (query.n - 1) & -LANES, 0.0)  # Leftovers in spare lanes may be subnormal, and so slow.
     for place in range(query.n):
-        ranked_gains[place] = own_gains[order[place]]
+        rows.values[place] = own_gains[rows.ranked.order[place]]
 
 
 @jit

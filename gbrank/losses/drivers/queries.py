@@ -12,7 +12,7 @@ from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lanes import LANES, floats, total
 from gbrank.simd.memory import Pointer, at, load_until, store_until, take_ticket
 from gbrank.simd.noise import scramble
-from gbrank.simd.scratch import column_stride
+from gbrank.simd.scratch import column_stride, columns
 from gbrank.simd.threads import Team
 
 Gradients = Callable[[np.ndarray, int, Team], tuple[np.ndarray, np.ndarray]]
@@ -30,11 +30,10 @@ def as_floats(values: np.ndarray | None) -> np.ndarray:
 class Kernel(NamedTuple):
     """A loss made ready for one dataset."""
 
-    entry: Compiled  # (params, batch, counter, work), which calls `over_queries`.
+    entry: Compiled  # (params, batch, counter, work), which calls a driver.
     params: Any
-    columns: int = 0  # Scratch columns that a query needs,
-    column_rows: int = 0  # and the floats in each.
-    useful: np.ndarray | None = None  # Other queries get zeros and never reach the kernel.
+    scratch: Any = None  # The layout that the kernel carves,
+    scratch_rows: int = 0  # and the rows of its columns, if a query's are too few.
     seed: int = 0
 
 
@@ -65,27 +64,30 @@ class Query(NamedTuple):
     seed: int
 
 
-@jit
-def column(query: Query, index: int) -> Pointer:
-    return at(query.work, index * query.stride)
-
-
 @driver
 def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
     """Run `kernel(params, query)` on chunks of queries until none is left. False if a number was not finite."""
-    return over_schedule(_none_bundled, kernel, params, batch, counter, work)
+    return over_schedule(none_bundled, _whole_query, kernel, params, batch, counter, work)
 
 
-@jit
-def _none_bundled(params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
+@driver
+def _whole_query(kernel: Compiled, params: Any, query: Query) -> None:
+    kernel(params, query)
+
+
+@driver
+def none_bundled(formula: Compiled, params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
     return first
 
 
 @driver
 def over_schedule(
-    bundled: Compiled, kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray
+    bundled: Compiled, alone: Compiled, formula: Compiled, params: Any, batch: Batch, counter: Any, work: np.ndarray
 ) -> bool:
-    """As `over_queries`, but `bundled` may take a chunk's short queries. It returns the first slot that it leaves."""
+    """Hand a loss's `formula` to two drivers.
+
+    `bundled` may take a chunk's short queries, and returns the first slot that it leaves. `alone` takes each other one.
+    """
     while True:
         chunk = take_ticket(counter)
         if chunk >= len(batch.chunks) - 1:
@@ -93,9 +95,9 @@ def over_schedule(
         first, last = batch.chunks[chunk], batch.chunks[chunk + 1]
         if not _begin(batch, batch.offsets[first], batch.offsets[last]):
             return False
-        for slot in range(bundled(params, batch, work, first, last), last):
+        for slot in range(bundled(formula, params, batch, work, first, last), last):
             if batch.schedule[slot] >= 0:
-                kernel(params, _open(batch, work, batch.schedule[slot]))
+                alone(formula, params, _open(batch, work, batch.schedule[slot]))
         if not _finish(batch, batch.offsets[first], batch.offsets[last]):
             return False
 
@@ -135,9 +137,11 @@ def _finish(batch: Batch, start: int, stop: int) -> bool:
     return total(poison) == 0
 
 
-def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradients:
-    rows, stride = len(targets.labels), column_stride(kernel.column_rows)
-    schedule, weights = _schedule(targets, kernel.useful), as_floats(targets.weights())
+def bind_kernel(kernel: Kernel, targets: Targets, useful: np.ndarray, hessian_floor: float) -> Gradients:
+    """Queries that are not `useful` get zeros, and never reach the kernel."""
+    rows, stride = len(targets.labels), column_stride(max(targets.longest, kernel.scratch_rows))
+    scratch_floats = columns(kernel.scratch) * stride if kernel.scratch else 0
+    schedule, weights = _schedule(targets, useful), as_floats(targets.weights())
     batch_of = partial(
         Batch,
         offsets=targets.offsets,
@@ -152,17 +156,16 @@ def bind_kernel(kernel: Kernel, targets: Targets, hessian_floor: float) -> Gradi
     def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
         batch = batch_of(scores, grad, hess, round=round)
-        if not all(team.run(partial(kernel.entry, kernel.params, batch), rows, kernel.columns * stride)):
+        if not all(team.run(partial(kernel.entry, kernel.params, batch), rows, scratch_floats)):
             _explain_failure(scores, grad, hess)
         return grad, hess
 
     return gradients
 
 
-def _schedule(targets: Targets, useful: np.ndarray | None) -> np.ndarray:
+def _schedule(targets: Targets, useful: np.ndarray) -> np.ndarray:
     """Each chunk's short queries by size, so that the processor can predict loop lengths. -1 stands for one to skip."""
     chunk = np.repeat(np.arange(len(targets.chunks) - 1), np.diff(targets.chunks))
-    useful = np.ones(len(chunk), bool) if useful is None else useful
     order = np.lexsort((targets.sizes.clip(0, SHORT_ROWS + 1) * useful, chunk))
     return np.where(useful[order], order, -1)
 

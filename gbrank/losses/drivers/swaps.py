@@ -1,4 +1,4 @@
-"""How much a metric changes when the rows at ranks a < b swap. LambdaRank and YetiRank weigh pairs by it.
+"""How much a metric changes when the rows at ranks a < b swap. Ranked losses weigh pairs by it.
 
 For every metric the change has one form, with terms that a single pass over the ranking gives:
 
@@ -21,12 +21,14 @@ from gbrank.core.best_order import ideal_dcg
 from gbrank.core.checks import require
 from gbrank.core.gains import Gain, discounts_of, gains_of, parse_metric, stop_chances
 from gbrank.core.targets import Targets
+from gbrank.losses.drivers.pairs import Pair
 from gbrank.simd.jit import jit
-from gbrank.simd.lanes import LANES, Vector, floats
+from gbrank.simd.lanes import LANES, Vector
 from gbrank.simd.memory import Pointer, at, store
 
 SWAP_METRICS = ("ndcg", "dcg", "map", "mrr", "err")
-BY_RANK, DCG, MAP, ERR = range(4)  # BY_RANK is no metric: its pairs weigh the gain gap times d_a.
+BINARY_METRICS = ("map", "mrr")
+DCG, MAP, ERR = range(3)
 _LEAST_CHANCE = 1e-7  # Keeps ERR's factor finite. P holds the same value, so it cancels.
 
 
@@ -41,7 +43,24 @@ def swaps_of(kind: int, gains: np.ndarray, discounts: np.ndarray) -> Swaps:
     return Swaps(kind, gains.astype(np.float32, copy=False), np.append(discounts, np.zeros(LANES)).astype(np.float32))
 
 
-def metric_swaps(targets: Targets, metric: str, gain: Gain, max_label: float, ideal_cutoff: int | None = None) -> Swaps:
+def swaps_matter(targets: Targets, metric: str, gain: Gain) -> np.ndarray:
+    """For each query, whether two of its rows have different gains."""
+    if parse_metric(metric, SWAP_METRICS)[0] in BINARY_METRICS:
+        return targets.varies(targets.labels > 0)
+    if targets.propensity is None:
+        return targets.varies(targets.labels)
+    return targets.varies(targets.debiased(gains_of(targets.labels, gain)))
+
+
+def idle_swap_options(metric: str) -> dict[str, str]:
+    name = parse_metric(metric, SWAP_METRICS)[0]
+    idle = {"gain": f"{name!r} only asks whether a label is above 0"} if name in BINARY_METRICS else {}
+    return idle if name == "err" else idle | {"max_label": "Only 'err' has a top grade"}
+
+
+def metric_swaps(
+    targets: Targets, metric: str, gain: Gain, max_label: float = 4, ideal_cutoff: int | None = None
+) -> Swaps:
     name, cutoff = parse_metric(metric, SWAP_METRICS)
     discounts = discounts_of(targets.longest, cutoff, logarithmic=name.endswith("dcg"))
     if name.endswith("dcg"):
@@ -61,13 +80,12 @@ def metric_swaps(targets: Targets, metric: str, gain: Gain, max_label: float, id
 
 
 @jit
-def swap_change(kind: int, gain_a: Vector, gain_b: Vector, upper_a: Vector, lower_b: Vector) -> Vector:
-    """The size of the change, with the sign of gain_a - gain_b."""
-    if kind == BY_RANK:
-        return (gain_a - gain_b) * upper_a
-    if kind == ERR:
-        lower_b = lower_b / np.maximum(1.0 - floats(gain_a), _LEAST_CHANCE)
-    return (gain_a - gain_b) * abs(upper_a - lower_b)
+def swap_change(pair: Pair) -> Vector:
+    """The size of the change, with the sign of a's gain less b's."""
+    lower = pair.b.discount
+    if pair.metric == ERR:
+        lower = lower / np.maximum(1.0 - pair.a.gain, _LEAST_CHANCE)
+    return (pair.a.gain - pair.b.gain) * abs(pair.a.discount - lower)
 
 
 @jit
@@ -76,7 +94,7 @@ def swap_terms(
 ) -> tuple[Pointer, Pointer]:
     """The terms of `lists` rankings. Rank r of ranking l is entry `r * lists + l` of `gains` and of the results."""
     discounts = at(swaps.discounts, 0)
-    if swaps.kind <= DCG:
+    if swaps.kind == DCG:
         if lists == 1:
             return discounts, discounts
         for rank in range(ranks):
