@@ -92,9 +92,14 @@ def evaluate(
         Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")
     ],
     scores: Annotated[
-        list[str] | None, typer.Option(help="A column, predict's output, or a file of scores. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE", help="A column, predict's output, or a file of scores. Repeatable. [default: score]"
+        ),
     ] = None,
-    metric: Annotated[list[str] | None, typer.Option("--metric", "-m", help="Repeatable. [default: ndcg@10]")] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option("--metric", "-m", metavar="NAME", help="Repeatable. [default: ndcg@10]")
+    ] = None,
     qid: Column = None,
     label: Column = None,
     query_weight: Column = None,

@@ -36,11 +36,12 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 @contextmanager
 def new_run(folder: Path, overwrite: bool) -> Iterator[Path]:
     """A path for `Model.save`, which becomes `folder` with whatever else the block writes there."""
-    with claimed(folder), whole(folder.resolve()) as draft:
+    with claimed(folder):
         check_destination(folder, overwrite)
-        yield draft
-        finish_run(draft)
-        check_destination(folder, overwrite)  # Other programs heed no claim.
+        with whole(folder.resolve()) as draft:
+            yield draft
+            finish_run(draft)
+            check_destination(folder, overwrite)  # Other programs heed no claim.
 
 
 @contextmanager
