@@ -181,18 +181,18 @@ def test_tune_resumes_and_keeps_its_test_queries_out_of_the_search(cli, monkeypa
 def test_a_click_log_with_hints_calibration_and_values(cli):
     data = gbrank.synthetic(100, (8, 12), 3)
     log = gbrank.simulate_clicks(data, data.features[:, 1], sessions=5, size=8)
-    side = {"rank": log.columns["position"], "text": log.columns["split_by"], "price": np.exp(log.features[:, 2])}
+    side = {"slot": log.columns["position"], "text": log.columns["split_by"], "price": np.exp(log.features[:, 2])}
     pl.DataFrame(log.features).with_columns(qid=log.qid, click=log.labels, **side).write_csv("log.csv")
     output = cli("train c.yaml --out raw", f"data: {{path: log.csv, value: price}}\nmodel: {{{SMALL}}}")
     assert all(hint in output for hint in ("weighted BPR", "biased by position", "no probabilities"))
     assert "calibration=" in cli("predict raw log.csv --value price", fails=True)
-    columns = "data: {path: log.csv, position: rank, split_by: text, value: price}\n"
+    columns = "data: {path: log.csv, position: slot, split_by: text, value: price}\n"
     assert "offset by position" in cli("train c.yaml", f"{columns}model: {{{SMALL}, calibration: sigmoid}}")
     cli("predict runs/c log.csv")
     best = pl.read_csv("predictions.csv").with_columns(price=side["price"]).filter(rank=1)
     np.testing.assert_allclose(best["expected_value"], best["probability"] * best["price"], rtol=1e-6)
     assert "logloss" in cli("evaluate predictions.csv -m logloss,ndcg")
-    pl.read_csv("log.csv").drop("rank", "text").write_csv("judged.csv")
+    pl.read_csv("log.csv").drop("slot", "text").write_csv("judged.csv")
     assert "test ndcg" in cli(
         "train c.yaml --out tested", columns.replace("}", ", test: judged.csv}") + f"model: {{{SMALL}}}"
     )
