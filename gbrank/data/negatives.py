@@ -24,6 +24,32 @@ def sample_negatives(
     """For each (user, item) interaction, that item and `negatives` others drawn from all the items seen.
 
     Draws are with replacement and may hit the positive: the correction is exact for just this scheme.
+
+    Parameters
+    ----------
+    users, items : array-like
+        The user and the item of each interaction, as ids of any type.
+    negatives : int, default 20
+        The number of items drawn for each interaction.
+    by : {"popularity", "uniform"}, default "popularity"
+        Whether an item's chance follows its number of interactions, or is the same for all.
+    seed : int, default 0
+        The same seed gives the same draws.
+
+    Returns
+    -------
+    SampledSlates
+        The arrays `qid`, `users`, `items`, `labels` and `sampling_probability`, with an entry for each row. `qid` is
+        the interaction's index. Each slate starts with its positive, whose label is 1.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> slates = gbrank.sample_negatives(["ann", "bob"], ["hat", "shoe"], negatives=2)
+    >>> slates.qid.tolist(), slates.labels.tolist()
+    ([0, 0, 0, 1, 1, 1], [1.0, 0.0, 0.0, 1.0, 0.0, 0.0])
+    >>> slates.items[::3].tolist(), slates.sampling_probability[::3].tolist()
+    (['hat', 'shoe'], [0.5, 0.5])
     """
     check_count("negatives", negatives)
     check_choice("by", by, ("popularity", "uniform"))

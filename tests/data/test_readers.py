@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import sys
 
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from gbrank import read
+from gbrank.data.readers import Columns
 from tests import support
 
 CSV = "qid,label,bm25,age\n7,1,0.5,1200\n7,0,-1.25,\n9,2,3e-2,4\n"
@@ -72,6 +74,7 @@ def test_files_as_people_save_them(write, content):
         (CSV.replace("9,2", ",2"), "qid must be present, but line 4"),
         (CSV.replace("9,2", "1.23457E+15,2"), "spreadsheet has rounded"),
         (CSV + "Total,3,1,1\n", "line 5 is a row of totals"),
+        (CSV.replace("9,2", "shoes,2") + "Total,3,1,1\n", "line 5 is a row of totals"),
         (CSV + CSV, "line 5 repeats the header"),
         (CSV.replace("age", "bm25"), "two columns are named 'bm25'"),
         (CSV.replace("age", "click"), "label column could be any of"),
@@ -191,6 +194,34 @@ def test_files_explained_by_their_neighbours(write):
     assert_clean(data)
     assert data.feature_names == ["bm25", "f2"]
     assert read(write("1\t7\ta\t0.5\t\n0\t7\tb\t2\t\n", "pool.tsv")).feature_names == ["bm25"]
+
+
+@pytest.mark.parametrize("first", ["#1\t1\t5", "1\ttrue\t5", "1\t1,0\t5", "query\tyes\t5"])
+def test_a_pool_keeps_its_first_row(write, first):
+    write("0\tGroupId\n1\tLabel\n", "data.cd")
+    assert read(write(f"\n{first}\n2\t0\t6\n")).features.tolist() == [[5], [6]]
+
+
+def test_a_description_that_contradicts_the_header_is_refused(write):
+    write("0\tLabel\n1\tGroupId\n", "data.cd")
+    with pytest.raises(ValueError, match="query id in different columns"):
+        read(write(CSV))
+
+
+def test_a_name_is_never_a_pattern(write):
+    assert read(write("qid,label,*,^l.*$\n1,1,2,3\n")).features.tolist() == [[2, 3]]
+
+
+def test_features_are_chosen_among_a_pool_s_columns(write):
+    write("0\tLabel\n1\tGroupId\n2\tAuxiliary\tage\n3\tCateg\tshop\n", "data.cd")
+    path = write("1\t7\t30\ta\t5\n0\t7\t40\tb\t6\n")
+    assert read(path, features=["age", "f2"]).features.tolist() == [[30, 5], [40, 6]]
+    assert read(path, features="SHOP").schema.categories == {"shop": ["a", "b"]}
+
+
+def test_the_docstring_of_read_names_every_keyword():
+    documented = {name for line in read.__doc__.splitlines() for name in line.split(" : ")[0].strip().split(", ")}
+    assert {field.name for field in dataclasses.fields(Columns)} <= documented
 
 
 def test_wide_files_stay_sparse_and_asked_features_are_zero(write):

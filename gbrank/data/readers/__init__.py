@@ -9,13 +9,11 @@ import polars as pl
 
 from gbrank.core.roles import SIDE_ROLES
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.catboost import Description, read_pool
-from gbrank.data.readers.columns import Columns, Layout
-from gbrank.data.readers.delimited import find_header, read_delimited, separator_of
-from gbrank.data.readers.files import first_lines, naming, require_polars
-from gbrank.data.readers.letor import looks_like_letor, read_letor
-from gbrank.data.readers.side_files import beside, read_groups, with_side_files
+from gbrank.data.readers.columns import Columns
+from gbrank.data.readers.files import naming, require_polars
+from gbrank.data.readers.side_files import with_side_files
 from gbrank.data.readers.table import Table, from_table
+from gbrank.data.readers.text import read_text
 from gbrank.data.schema import Encoded, Schema
 
 __all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_like"]
@@ -27,8 +25,61 @@ _SIDE_ROLES = (*SIDE_ROLES.values(), "doc_id")
 def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -> RankingData:
     """Read LETOR, SVMrank, RankLib, LightGBM or CatBoost text, CSV, TSV or Parquet. Text may be gzipped.
 
-    The keywords name a table's columns (`qid`, `label`, `features`, `drop`, `categorical`, ...); see `Columns`.
-    With `like`, the result has the features and category codes of that data.
+    A column's name matches in any letter case, with or without spaces and underscores.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file, or a folder of Parquet files.
+    like : RankingData, optional
+        Data whose features and category codes the result is to have, such as the training set.
+    qid, label : str, optional
+        The columns of query ids and labels. Usual names, such as query_id and relevance, are found unasked.
+    features : str or list of str, optional
+        The columns to use as features. By default, every column that has no role.
+    drop : str or list of str, optional
+        Columns to leave out.
+    categorical : str or list of str, optional
+        Features that hold categories. Parquet's text columns always do.
+    weight, query_weight : str, optional
+        A column with a weight for each row, and one whose weight is the same throughout a query.
+    position, propensity : str, optional
+        For click logs, either where each row was shown or the chance that it was seen.
+    sampling_probability : str, optional
+        The chance that each row was drawn as a negative, for the LogQ correction.
+    split_by : str, optional
+        Queries with the same value in this column stay on one side of every split.
+    value : str, optional
+        What a click on the row is worth. The column stays a feature too.
+    score : str, optional
+        A model's scores.
+    doc_id : str, optional
+        Each row's id, kept as text. Usual names, such as item_id, are found unasked.
+    decimal : {".", ","}, optional
+        The decimal mark. It is needed only if every number could also be grouped thousands.
+    column_description : str or Path, optional
+        CatBoost's .cd file, if it does not lie beside the data.
+
+    Returns
+    -------
+    RankingData
+        The rows, query after query, in the order of each query's first row.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed or ambiguous. The message names the line or the column.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import gbrank
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "judgments.csv")
+    ...     _ = path.write_text("query,stars,bm25\\nshoes,2,7.5\\nhats,1,3.0\\nshoes,0,1.5\\n")
+    ...     data = gbrank.read(path, label="stars")
+    >>> data.qid.tolist(), data.labels.tolist(), data.feature_names
+    (['shoes', 'shoes', 'hats'], [2.0, 0.0, 1.0], ['bm25'])
     """
     chosen = Columns.checked(columns)
     return read_columns(Path(path), chosen) if like is None else read_like(Path(path), chosen, like.schema, ())
@@ -37,7 +88,14 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
 def read_columns(path: Path, columns: Columns, optional: Collection[str] = ()) -> RankingData:
     """The `optional` roles may be absent. Absent labels are NaN."""
     with naming(path):
-        return _read(path, columns, optional)
+        if not path.is_dir() and path.stat().st_size == 0:
+            raise ValueError("the file is empty.")
+        if not path.is_dir() and path.suffix.lower() not in PARQUET_SUFFIXES:
+            return with_side_files(read_text(path, columns, optional), path)
+        require_polars()
+        source = path / "**" / "*.parquet" if path.is_dir() else path
+        frame = pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
+        return from_table(Table(frame), columns, optional)
 
 
 def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection[str] = _SIDE_ROLES) -> RankingData:
@@ -45,6 +103,8 @@ def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection
     if schema.named:
         columns = dataclasses.replace(columns, features=schema.names, drop=(), categorical=list(schema.categories))
     data = read_columns(path, columns, optional)
+    if data.schema == schema:
+        return data
     table = data.table
     if schema.named:  # The reader has matched names in any letter case, and put the columns in the order asked for.
         new_name = dict(zip(data.feature_names, schema.names, strict=True))
@@ -53,45 +113,3 @@ def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection
         )
     with naming(path):
         return dataclasses.replace(data, features=schema.encode(table), schema=schema)
-
-
-def _read(path: Path, columns: Columns, optional: Collection[str]) -> RankingData:
-    if not path.is_dir() and path.stat().st_size == 0:
-        raise ValueError("the file is empty.")
-    if not path.is_dir() and path.suffix.lower() not in PARQUET_SUFFIXES:
-        return with_side_files(_read_text(path, columns, optional), path)
-    require_polars()
-    source = path / "**" / "*.parquet" if path.is_dir() else path
-    frame = pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
-    return from_table(Table(frame), columns, optional)
-
-
-def _read_text(path: Path, columns: Columns, optional: Collection[str]) -> RankingData:
-    lines = first_lines(path)
-    top = next((index for index, line in enumerate(lines) if line.strip() and not line.startswith("#")), None)
-    if top is None:
-        raise ValueError("the file is empty: it holds no rows.")
-    header, description = find_header(lines, columns), Description.find(path, columns)
-    if header is None and looks_like_letor(lines):
-        return read_letor(path, description, columns, optional)
-    require_polars()
-    separator = separator_of(lines[top])
-    if header is None and beside(path, ".query"):  # LightGBM's dense text: the label, then the features.
-        table = read_delimited(path, separator, top, has_header=False)
-        table.frame.columns = ["label", *(f"f{index}" for index in range(1, table.frame.width))]
-        table.frame.insert_column(0, pl.Series("qid", read_groups(path, table.frame.height).codes()).cast(pl.String))
-        return from_table(table, columns, optional)
-    if description and description.fits(header, has_header := not description.is_row(lines[top].split(separator))):
-        start = header[:2] if header and has_header else (separator, top)
-        return read_pool(read_delimited(path, *start, has_header), has_header, description, columns, optional)
-    if header is None:
-        wanted = f"the query column {columns.qid!r}" if columns.qid else "a query column (give its name as qid=)"
-        raise ValueError(
-            f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or "
-            f".query file lies beside it. Qrels and run files hold no features. The first line is {lines[top][:120]!r}."
-        )
-
-    def plain_numbers(names: list[str]) -> set[str]:
-        return set() if columns.decimal == "," else Layout.of(names, columns, optional).only_numeric()
-
-    return from_table(read_delimited(path, header.separator, header.line, numeric=plain_numbers), columns, optional)

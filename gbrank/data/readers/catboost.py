@@ -11,7 +11,7 @@ import polars as pl
 from gbrank.core.checks import suggestion
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.cells import is_number
-from gbrank.data.readers.columns import Columns
+from gbrank.data.readers.columns import Columns, plain
 from gbrank.data.readers.delimited import Header
 from gbrank.data.readers.side_files import beside
 from gbrank.data.readers.table import Table, from_table
@@ -53,17 +53,20 @@ class Description:
     def index_of(self, role: str) -> int | None:
         return next((index for index, kind in self.types.items() if _ROLES.get(kind) == role), None)
 
-    def is_row(self, cells: list[str]) -> bool:
-        """Whether these cells are data, and no header or title: told by the label or, without one, by any number."""
-        label = self.index_of("label")
-        telling = cells if label is None else cells[label : label + 1]
-        return len(cells) > max(self.types, default=0) and any(map(is_number, telling))
+    def is_row(self, cells: list[str], header: Header | None) -> bool:
+        """Whether a first line is data. If it looks like a header, as with a cell "query", only its label can tell."""
+        telling = ("label", "target") if header else ("label", "target", "num")
+        numbers = (is_number(cell) for index, cell in enumerate(cells) if self.types.get(index, "num") in telling)
+        is_whole = len(cells) > max(self.types, default=0)
+        return is_whole and any(map(is_number, cells) if self.index_of("label") is None else numbers)
 
-    def fits(self, header: Header | None, has_header: bool) -> bool:
-        """Whether a table is to be read by this description. In a row of data, a cell "query" makes no header."""
-        if header is None or not has_header:
+    def fits(self, header: Header | None) -> bool:
+        """Whether this describes a table that starts with a header."""
+        if header is None or self.index_of("qid") in header.query_columns:
             return True
-        return self.certain or self.index_of("qid") in header.query_columns
+        if self.certain and self.index_of("qid") is not None:
+            raise ValueError(f"the header and {self.path.name} put the query id in different columns.")
+        return self.certain
 
     def fits_libsvm(self, has_id: bool) -> bool:
         """CatBoost's own rule: the label, the query id if the lines have one, then nothing but features."""
@@ -75,18 +78,18 @@ class Description:
 
     def applied(self, columns: Columns, names: dict[int, str]) -> Columns:
         """`columns` with what is said about the columns of these indices. What the caller gave comes first."""
-        roles: dict[str, Any] = {}
-        categorical, drop = [*columns.categorical], [*columns.drop]
         for index, kind in self.types.items():
             if kind in _REFUSED:
-                raise ValueError(
-                    f"{self.path.name} makes column {index} {kind.capitalize()}, which gbrank cannot use. "
-                    "Make it Auxiliary to leave it out."
-                )
-            if index in names and kind != "num":
-                (categorical if kind == "categ" else drop).append(names[index])
-                roles |= {_ROLES[kind]: names[index]} if kind in _ROLES else {}
-        return dataclasses.replace(columns, **roles | columns.roles(), categorical=categorical, drop=drop)
+                problem = f"{self.path.name} makes column {index} {kind.capitalize()}, which gbrank cannot use."
+                raise ValueError(f"{problem} Make it Auxiliary to leave it out.")
+        types = {name: self.types.get(index, "num") for index, name in names.items()}
+        chosen = {plain(name) for name in (types if columns.features is None else columns.features)}
+        changes: dict[str, Any] = {_ROLES[kind]: name for name, kind in types.items() if kind in _ROLES}
+        categorical = [name for name, kind in types.items() if kind == "categ" and plain(name) in chosen]
+        changes["categorical"] = [*columns.categorical, *categorical]
+        if columns.features is None:
+            changes["drop"] = [*columns.drop, *(name for name, kind in types.items() if kind not in _FEATURES)]
+        return dataclasses.replace(columns, **changes | columns.roles())
 
 
 def read_pool(

@@ -12,7 +12,7 @@ _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?", cell.strip()) is not None
+    return cell.lower() in _WORDS or re.fullmatch(r"\s*[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?\s*", cell) is not None
 
 
 def strip_cells(frame: pl.DataFrame) -> pl.DataFrame:
@@ -92,6 +92,6 @@ def parse_ids(column: pl.Series, place: Place) -> pl.Series:
             "rounded it, which merges different ids. Save the column as text."
         )
     last = (column[-1] or "").lower().strip(":")
-    if last in ("total", "totals", "sum", "grand total") and whole[:-1].is_not_null().all():
+    if last in ("total", "totals", "sum", "grand total") and not (column[:-1] == column[-1]).any():
         raise ValueError(f"{place(len(column) - 1)} is a row of totals. Remove it.")
     return column

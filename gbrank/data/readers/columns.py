@@ -60,7 +60,7 @@ class Columns(_RoleColumns):
         return cls(**options | lists)
 
     def without(self, *roles: str) -> "Columns":
-        return Columns(**vars(self) | dict.fromkeys(roles))
+        return Columns(**{key: value for key, value in vars(self).items() if key not in roles})
 
     def roles(self) -> dict[str, Any]:
         return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
@@ -73,7 +73,9 @@ def plain(name: str) -> str:
 def checked_values(role: str, values: np.ndarray, source: str, place: Place) -> np.ndarray:
     """Numbers that keep their role's rule."""
     rule, holds = ROLES[role].rule, ROLES[role].holds
-    if not (good := np.isfinite(values) & holds(values)).all():
+    with np.errstate(invalid="ignore"):
+        good = np.isfinite(values) & holds(values)
+    if not good.all():
         row = int(np.argmin(good))
         held = "nothing" if np.isnan(values[row]) else f"{values[row]:.15g}"
         raise ValueError(f"the {role} must be {rule}, but {place(row)} holds {held} in {source}.")
@@ -128,7 +130,7 @@ class Layout(NamedTuple):
         if columns.features is None:
             left_out |= {name for role, name in roles.items() if role != "value"}  # A price is also a feature.
             left_out |= set(filter(_PANDAS_INDEX.fullmatch, header if guess else ()))
-        else:
+        elif columns.features != header:
             header = list(dict.fromkeys(names.find(name, "features") for name in columns.features))
         features = [name for name in header if name not in left_out] if left_out else list(header)
         if "label" in roles and roles["label"] in features:

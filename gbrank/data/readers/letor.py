@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +15,7 @@ from gbrank.core.query_ids import Grouping
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import letor_scanner as scanner
 from gbrank.data.readers.catboost import Description
-from gbrank.data.readers.columns import ID_ROLES, Columns, Layout, checked_values
+from gbrank.data.readers.columns import Columns, Layout, checked_values
 from gbrank.data.readers.files import blocks
 from gbrank.data.readers.side_files import read_groups
 from gbrank.data.schema import Encoded, Matrix, Schema
@@ -40,79 +41,66 @@ def _is_row(line: str) -> bool:
     return line.lstrip(" \t")[:1] not in "#"
 
 
-class _Rows:
-    """What the blocks have held so far."""
+class _Rows(NamedTuple):
+    """Scanned rows, less their features. An id is listed only where it changes."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.labels: list[np.ndarray] = []
-        self.widths: list[np.ndarray] = []
-        self.has_id: list[np.ndarray] = []
-        self.ids: list[str] = []
-        self.id_rows: list[np.ndarray] = []
-        self.large: list[np.ndarray] = []
-        self.blocks: list[Matrix] = []
-        self.last_row_of = np.zeros(scanner.MAX_FEATURE_INDEX + 1, np.int64)
+    labels: np.ndarray
+    widths: np.ndarray
+    has_id: np.ndarray
+    ids: np.ndarray
+    id_rows: np.ndarray
+    large: np.ndarray
 
-    def add(self, block: bytes) -> tuple[int, int]:
-        """Returns the scanner's status and the place of a fault."""
-        # The most that fit. Pages that stay unused cost nothing.
-        rows, cells = len(block) // 2 + 1, len(block) // 4 + 1
-        ids, row_ends = np.empty((2, rows), np.int32), np.zeros(rows + 1, np.int32)
-        entries = np.empty(cells, np.int32), np.empty(cells, np.float32)
-        out = scanner.Scanned(
-            np.empty(rows), ids[0], ids[1], row_ends, *entries, np.empty((cells, 3)), self.last_row_of
-        )
-        rows, status, fault, large = scanner.scan(np.frombuffer(block, np.uint8), out, self.count)
-        starts, stops, cells = out.id_starts[:rows], out.id_stops[:rows], row_ends[rows]
+
+def _scan(path: Path) -> tuple[_Rows, list[Matrix], bool]:
+    """All the rows, each block's features, and whether index 0 occurs."""
+    parts, matrices, count, whole = [], [], 0, True
+    last_row_of = np.zeros(scanner.MAX_FEATURE_INDEX + 1, np.int64)
+    for text in _whole_lines(path):
+        whole = text.endswith((b"\n", b"\r"))
+        out = scanner.Scanned.room_for(len(text) + 1, last_row_of)
+        rows, status, fault, large = scanner.scan(np.frombuffer(text if whole else text + b"\n", np.uint8), out, count)
+        if status != scanner.OK:
+            token = re.split(rb"[ \t\r\n]", text[fault : fault + 60])[0].decode(errors="replace")
+            raise ValueError(f"on {_place(path, count + rows)}, {token!r} {_PROBLEMS[status]}.")
+        starts, ends, cells = out.id_starts[:rows], out.row_ends[: rows + 1], out.row_ends[rows]
         new = np.flatnonzero(starts > 0)
-        self.ids += [
-            block[start:stop].decode().strip()
-            for start, stop in zip(starts[new].tolist(), stops[new].tolist(), strict=True)
-        ]
-        self.id_rows.append(new + self.count)
-        self.has_id.append(starts != 0)
-        self.labels.append(out.labels[:rows].copy())
-        self.large.append(out.large[:large].copy())
-        self.widths.append(np.diff(row_ends[: rows + 1]))
+        spans = zip(starts[new].tolist(), out.id_stops[new].tolist(), strict=True)
+        ids = np.array([text[start:stop].decode().strip() for start, stop in spans], object)
+        labels, large_entries = out.labels[:rows].copy(), out.large[:large].copy()
+        parts.append(_Rows(labels, np.diff(ends), starts != 0, ids, new + count, large_entries))
         width = int(out.indices[:cells].max(initial=0)) + 1
-        matrix = sparse.csr_matrix((out.values[:cells], out.indices[:cells], row_ends[: rows + 1]), (rows, width))
-        self.blocks.append(matrix.toarray() if width <= _DENSE_WIDTH or 10 * cells > rows * width else matrix.copy())
-        self.count += rows
-        return status, fault
+        matrix = sparse.csr_matrix((out.values[:cells], out.indices[:cells], ends), (rows, width))
+        matrices.append(matrix.toarray() if width <= _DENSE_WIDTH or 10 * cells > rows * width else matrix.copy())
+        count += rows
+    joined = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    widths = joined.widths
+    if not widths.any():
+        raise ValueError("found no features to read: the lines hold labels and query ids, but no index:value pairs.")
+    if not whole and len(widths) > 2 and widths[-1] < widths[0] and (widths[:-1] == widths[0]).all():
+        raise ValueError(f"the file is truncated: its last line has {widths[-1]} features, and all others {widths[0]}.")
+    return joined, matrices, bool(last_row_of[0])
 
 
 def read_letor(path: Path, description: Description | None, columns: Columns, optional: Collection[str]) -> RankingData:
-    rows, ends_in_newline = _Rows(), True
-    for block in _whole_lines(path):
-        ends_in_newline = block.endswith((b"\n", b"\r"))
-        status, fault = rows.add(block if ends_in_newline else block + b"\n")
-        if status != scanner.OK:
-            token = re.split(rb"[ \t\r\n]", block[fault : fault + 60])[0].decode(errors="replace")
-            raise ValueError(f"on {_place(path, rows.count)}, {token!r} {_PROBLEMS[status]}.")
-    widths = np.concatenate(rows.widths)
-    if not widths.any():
-        raise ValueError("found no features to read: the lines hold labels and query ids, but no index:value pairs.")
-    if not ends_in_newline and len(widths) > 2 and widths[-1] < widths[0] and (widths[:-1] == widths[0]).all():
-        raise ValueError(f"the file is truncated: its last line has {widths[-1]} features, and all others {widths[0]}.")
-    labels, has_id = np.concatenate(rows.labels), np.concatenate(rows.has_id)
-    if "label" not in optional:
-        checked_values("label", labels, "its first field", partial(_place, path))
     if columns.qid not in (None, "qid") or columns.label not in (None, "label"):
         raise ValueError("LETOR text has its own labels and query ids. Leave out label= and qid=.")
-    grouping = _grouping(path, rows, has_id) if has_id.any() else read_groups(path, rows.count)
-    names, columns = _described(path, description, columns.without("qid", "label"), bool(has_id.any()))
-    table = _table(rows, names, columns)
+    rows, matrices, from_zero = _scan(path)
+    if "label" not in optional:
+        checked_values("label", rows.labels, "its first field", partial(_place, path))
+    grouping = _grouping(path, rows) if len(rows.ids) else read_groups(path, len(rows.labels))
+    names, columns = _described(path, description, columns.without("qid", "label"), len(rows.ids) > 0)
+    table = _table(matrices, rows.large, from_zero, names, columns)
     layout = Layout.of(table.schema.names, columns, optional, guess=False)
     side = {role: _column(table, name) for role, name in layout.roles.items()}
-    for role in side.keys() - ID_ROLES:
+    for role in side.keys() - {"doc_id"}:
         checked_values(role, side[role], f"feature {layout.roles[role]!r}", partial(_place, path))
     if layout.features != table.schema.names:
         table = Encoded(Schema(layout.features).encode(table), Schema(layout.features))
     if layout.categorical:
         schema = Schema.infer(table, layout.categorical)
         table = Encoded(schema.encode(table), schema)
-    return RankingData.from_rows(table.matrix, labels, grouping, table.schema, side, layout.roles)
+    return RankingData.from_rows(table.matrix, rows.labels, grouping, table.schema, side, layout.roles)
 
 
 def _whole_lines(path: Path) -> Iterator[bytes]:
@@ -134,15 +122,15 @@ def _place(path: Path, row: int) -> str:
     return f"line {next(islice((number for number, line in enumerate(lines, 1) if _is_row(line)), row, None))}"
 
 
-def _grouping(path: Path, rows: _Rows, has_id: np.ndarray) -> Grouping:
-    if not has_id.all():
-        raise ValueError(f"{_place(path, int(np.argmin(has_id)))} has no qid:, though others do. Is it cut short?")
-    ids, starts = np.array(rows.ids, object), np.concatenate(rows.id_rows)
-    if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", id_) for id_ in rows.ids):
+def _grouping(path: Path, rows: _Rows) -> Grouping:
+    if not rows.has_id.all():
+        raise ValueError(f"{_place(path, int(np.argmin(rows.has_id)))} has no qid:, though others do. Is it cut short?")
+    ids = rows.ids
+    if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", id_) for id_ in ids):
         ids = ids.astype(np.int64)
-    elif spaced := [row for row, id_ in zip(starts, rows.ids, strict=True) if re.search(r"\s\d+:", id_)]:
+    elif spaced := [row for row, id_ in zip(rows.id_rows, ids, strict=True) if re.search(r"\s\d+:", id_)]:
         raise ValueError(f"on {_place(path, spaced[0])}, a no-break space or the like joins a feature to the query id.")
-    return Grouping.of(np.repeat(ids, np.diff(starts, append=rows.count)))
+    return Grouping.of(np.repeat(ids, np.diff(rows.id_rows, append=len(rows.labels))))
 
 
 def _described(
@@ -165,20 +153,22 @@ def _described(
     return names, columns
 
 
-def _table(rows: _Rows, given: dict[int, str], columns: Columns) -> Encoded:
+def _table(
+    matrices: list[Matrix], large: np.ndarray, from_zero: bool, given: dict[int, str], columns: Columns
+) -> Encoded:
     # A sparse file may never mention a feature that the caller asks for. It is all zeros.
     asked = (int(name[1:]) for name in columns.features or () if name[:1] == "f" and name[1:].isdecimal())
     indices = [*given, *(index for index in asked if index <= scanner.MAX_FEATURE_INDEX)]
-    first = 0 if rows.last_row_of[0] or 0 in indices else 1
-    stop = max(*(block.shape[1] for block in rows.blocks), max(indices, default=0) + 1)
+    first = 0 if from_zero or 0 in indices else 1
+    stop = max(*(matrix.shape[1] for matrix in matrices), max(indices, default=0) + 1)
     names = [f"f{index}" for index in range(first, stop)]
     for index, name in given.items():
         names[index - first] = name
-    index_of, row_of, exact = np.concatenate(rows.large).T
+    index_of, row_of, exact = large.T
     # A column that is asked for may hold ids, or be meant for a model that was trained on the exact values.
     is_asked = columns.features or columns.categorical or columns.roles()
     wide = (exact != exact.astype(np.float32)).any() and bool(is_asked or _float32_merges(index_of, exact))
-    matrix = _stack(rows.blocks, first, stop, np.float64 if wide else np.float32)
+    matrix = _stack(matrices, first, stop, np.float64 if wide else np.float32)
     if wide:
         matrix[row_of.astype(int), index_of.astype(int) - first] = exact
     return Encoded(matrix, Schema(names))

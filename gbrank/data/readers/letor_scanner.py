@@ -30,6 +30,14 @@ class Scanned(NamedTuple):
     large: np.ndarray  # The entries that are too large for float32 to be trusted: index, row and exact value.
     last_row_of: np.ndarray  # For each feature index, the last row that held it, counted from 1 over all blocks.
 
+    @classmethod
+    def room_for(cls, size: int, last_row_of: np.ndarray) -> "Scanned":
+        """The most that fit in `size` bytes. Pages that stay unused cost nothing."""
+        rows, cells = size // 2 + 1, size // 4 + 1
+        starts, stops, row_ends = np.zeros((3, rows + 1), np.int32)
+        entries = np.empty(cells, np.int32), np.empty(cells, np.float32), np.empty((cells, 3))
+        return cls(np.empty(rows), starts, stops, row_ends, *entries, last_row_of)
+
 
 @jit
 def _ends_token(byte: int) -> bool:

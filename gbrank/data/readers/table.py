@@ -40,17 +40,17 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     frame = strip_cells(frame) if table.is_text else frame
     types = frame.schema
     texts = [name for name in layout.numeric(table.is_text) if types[name] == pl.String]
-    parsed = frame.with_columns(parse_numbers(frame.select(texts), table.place, table.separator, columns.decimal))
+    parsed = frame.with_columns(parse_numbers(frame[:, texts], table.place, table.separator, columns.decimal))
     guessed = layout.roles["label"] if columns.label is None and "label" not in optional else ""
     if plain(guessed) == "y" and not _holds_grades(parsed[guessed]):
-        for rival in filter(_holds_grades, parsed.select(layout.features)):
+        for rival in filter(_holds_grades, parsed[:, layout.features]):
             raise unclear_y(rival.name)
     values = {
         role: _role_values(role, (frame if role in ID_ROLES else parsed)[name], table)
         for role, name in layout.roles.items()
     }
     wants_features = columns.features is None or len(columns.features) > 0
-    schema = Schema.infer(parsed.select(layout.features), layout.categorical) if wants_features else Schema([])
+    schema = Schema.infer(parsed[:, layout.features], layout.categorical) if wants_features else Schema([])
     labels = values.pop("label", np.full(frame.height, np.nan))
     grouping = Grouping.of(values.pop("qid"))
     return RankingData.from_rows(schema.encode(parsed), labels, grouping, schema, values, layout.roles)
@@ -65,8 +65,8 @@ def _role_values(role: str, series: pl.Series, table: Table) -> np.ndarray:
     if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
         return series.cast(pl.String).to_numpy()
     if role in ID_ROLES:
-        if series.has_nulls():
-            place = table.place(series.is_null().arg_true()[0])
+        if len(gaps := (series.fill_nan(None) if series.dtype.is_float() else series).is_null().arg_true()):
+            place = table.place(gaps[0])
             raise ValueError(f"the {role} must be present, but {place} holds nothing in column {series.name!r}.")
         return (parse_ids(series, table.place) if table.is_text else series).to_numpy()
     if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
