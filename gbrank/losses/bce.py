@@ -14,8 +14,8 @@ import numpy as np
 from gbrank.core.checks import require
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
-from gbrank.simd.jit import entry, jit
+from gbrank.losses.drivers.queries import Kernel, Query, as_floats
+from gbrank.simd.jit import jit
 from gbrank.simd.lane_math import exp
 from gbrank.simd.lanes import LANES, Vector, floats
 from gbrank.simd.memory import at, load_until, store_until
@@ -44,11 +44,6 @@ def _query(params: BCEParams, query: Query) -> None:
             p, unexplained = seen * p, not_p / (1.0 - seen + seen * not_p)
         store_until(query.grad, row, query.n, (p - label) * unexplained)
         store_until(query.hess, row, query.n, p * not_p * unexplained)
-
-
-@entry
-def _queries(params: BCEParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, params, batch, counter, work)
 
 
 def probability_labels(targets: Targets, loss: Loss) -> np.ndarray:
@@ -80,4 +75,4 @@ class BCE(Loss):
         return False
 
     def kernel(self, targets: Targets) -> Kernel:
-        return Kernel(_queries, BCEParams(probability_labels(targets, self), as_floats(targets.propensity)))
+        return Kernel(_query, BCEParams(probability_labels(targets, self), as_floats(targets.propensity)))

@@ -7,26 +7,19 @@ Pairs stay within a query. The Hessian is the exact diagonal.
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gbrank.core.checks import check_count
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.drivers.label_pairs import LabelOrder, label_pairs, over_label_pairs
+from gbrank.losses.drivers.label_pairs import label_pairs
 from gbrank.losses.drivers.pairs import check_pair_count, logistic_term
-from gbrank.losses.drivers.queries import Batch, Kernel
-from gbrank.simd.jit import entry, jit
+from gbrank.losses.drivers.queries import Kernel
+from gbrank.simd.jit import jit
 from gbrank.simd.lanes import Vector
 
 
 @jit
 def _pair(options: tuple, margin: Vector) -> tuple[Vector, Vector]:
     return logistic_term(margin)
-
-
-@entry
-def _queries(rows: LabelOrder, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_label_pairs(_pair, rows, batch, counter, work)
 
 
 @register("bpr")
@@ -63,4 +56,4 @@ class BPR(Loss):
 
     def kernel(self, targets: Targets) -> Kernel:
         check_pair_count(targets, self.max_pairs_per_row, "Set max_pairs_per_row.")
-        return label_pairs(_queries, targets, max_pairs_per_row=self.max_pairs_per_row, seed=self.seed)
+        return label_pairs(_pair, targets, max_pairs_per_row=self.max_pairs_per_row, seed=self.seed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from numba.core.errors import NumbaError
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss
 from gbrank.losses.drivers import pairs
-from gbrank.losses.drivers.label_pairs import label_pairs, over_label_pairs
+from gbrank.losses.drivers.label_pairs import label_pairs
 from gbrank.losses.drivers.pairs import PairScratch, all_below, lay_out_by_rank, over_pairs, write_back
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
+from gbrank.losses.drivers.queries import Kernel, Query, as_floats
 from gbrank.simd.jit import Compiled, jit, user_entry
 from gbrank.simd.lanes import Vector, counting, floats
 from gbrank.simd.memory import load
@@ -66,10 +66,10 @@ class PairLoss(Loss):
         if self.weight is not None and targets.propensity is not None:
             raise ValueError("A PairLoss with its own weight cannot use propensity=.")
         pairs.check_pair_count(targets, None, "Split the query, or sample its rows.")
-        compiled = _pair_entry(self.term, self.weight)
+        formula = _pair_formula(self.term, self.weight)
         if self.weight is None:
-            return label_pairs(compiled, targets)
-        return Kernel(compiled, as_floats(targets.labels), PairScratch)
+            return label_pairs(formula, targets)._replace(compiler=_pair_entry)
+        return Kernel(formula, as_floats(targets.labels), PairScratch, compiler=_pair_entry)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class QueryLoss(Loss):
         return False
 
     def kernel(self, targets: Targets) -> Kernel:
-        return Kernel(_query_entry(self.function), targets.labels)
+        return Kernel(_query_formula(self.function), targets.labels, compiler=_query_entry)
 
 
 def _check_function(name: str, function: Any) -> None:
@@ -118,10 +118,8 @@ def _compiled(function: Any, allocates: bool = False) -> Compiled:
     return jit(getattr(function, "py_func", function), allocates=allocates)
 
 
-def _entry_for(loop: Compiled, kernel: Compiled, advice: str) -> Compiled:
-    @user_entry
-    def queries(params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-        return loop(kernel, params, batch, counter, work)
+def _explained_entry(advice: str, function: Compiled) -> Compiled:
+    queries = user_entry(function)
 
     def explained(*arguments: Any) -> bool:
         try:
@@ -132,12 +130,13 @@ def _entry_for(loop: Compiled, kernel: Compiled, advice: str) -> Compiled:
     return explained
 
 
+_pair_entry, _query_entry = partial(_explained_entry, _PAIR_HELP), partial(_explained_entry, _QUERY_HELP)
+
+
 @lru_cache(maxsize=64)
-def _pair_entry(user_term: Any, user_weight: Any) -> Compiled:
+def _pair_formula(user_term: Any, user_weight: Any) -> Compiled:
     term = pairs.logistic_term if user_term is None else _compiled(user_term)
-    if user_weight is None:
-        return _entry_for(over_label_pairs, jit(lambda options, margin: term(margin)), _PAIR_HELP)
-    return _entry_for(over_queries, _by_rank(term, _compiled(user_weight)), _PAIR_HELP)
+    return jit(lambda options, margin: term(margin)) if user_weight is None else _by_rank(term, _compiled(user_weight))
 
 
 def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
@@ -163,7 +162,7 @@ def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
 
 
 @lru_cache(maxsize=64)
-def _query_entry(user_function: Any) -> Compiled:
+def _query_formula(user_function: Any) -> Compiled:
     function = _compiled(user_function, allocates=True)
 
     def one_query(all_labels: np.ndarray, query: Query) -> None:
@@ -176,4 +175,4 @@ def _query_entry(user_function: Any) -> Compiled:
         for row in range(query.n):
             query.grad[row], query.hess[row] = grad[row], hess[row]
 
-    return _entry_for(over_queries, jit(one_query, allocates=True), _QUERY_HELP)
+    return jit(one_query, allocates=True)

@@ -14,10 +14,10 @@ from gbrank.core.gains import GAINS, Gain, discounts_of
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.drivers.pairs import Pair, Term, logistic_pair
-from gbrank.losses.drivers.queries import Batch, Kernel
-from gbrank.losses.drivers.ranked_pairs import RankedPairs, over_ranked_pairs, ranked_pairs
+from gbrank.losses.drivers.queries import Kernel
+from gbrank.losses.drivers.ranked_pairs import ranked_pairs
 from gbrank.losses.drivers.swaps import metric_swaps, swaps_matter
-from gbrank.simd.jit import entry, jit
+from gbrank.simd.jit import jit
 
 
 @jit
@@ -25,11 +25,6 @@ def _pair(options: tuple, pair: Pair) -> Term:
     weight = (pair.a.gain - pair.b.gain) * (abs(pair.a.discount - pair.b.discount) + pair.by_distance)
     slope, curvature = logistic_pair(weight, pair)
     return weight, slope, curvature
-
-
-@entry
-def _queries(params: RankedPairs, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_ranked_pairs(_pair, params, batch, counter, work)
 
 
 @register("lambdaloss")
@@ -72,4 +67,4 @@ class LambdaLoss(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         swaps = metric_swaps(targets, "ndcg", self.gain, ideal_cutoff=self.truncation)
         by_distance = float(self.mu) * -np.diff(discounts_of(targets.longest))
-        return ranked_pairs(_queries, targets, swaps, self.truncation, by_distance=by_distance)
+        return ranked_pairs(_pair, targets, swaps, self.truncation, by_distance=by_distance)

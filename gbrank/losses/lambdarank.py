@@ -14,10 +14,10 @@ from gbrank.core.gains import GAINS, Gain
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.drivers.pairs import Pair, Term, logistic_pair
-from gbrank.losses.drivers.queries import Batch, Kernel
-from gbrank.losses.drivers.ranked_pairs import RankedPairs, over_ranked_pairs, ranked_pairs
+from gbrank.losses.drivers.queries import Kernel
+from gbrank.losses.drivers.ranked_pairs import ranked_pairs
 from gbrank.losses.drivers.swaps import idle_swap_options, metric_swaps, swap_change, swaps_matter
-from gbrank.simd.jit import entry, jit
+from gbrank.simd.jit import jit
 
 
 @jit
@@ -25,11 +25,6 @@ def _pair(normalize: bool, pair: Pair) -> Term:
     change = swap_change(pair)
     slope, curvature = logistic_pair(change, pair)
     return change / np.where(pair.scores_differ & normalize, abs(pair.gap) + 0.01, 1.0), slope, curvature
-
-
-@entry
-def _queries(params: RankedPairs, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_ranked_pairs(_pair, params, batch, counter, work)
 
 
 @register("lambdarank")
@@ -80,4 +75,4 @@ class LambdaRank(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         swaps = metric_swaps(targets, self.metric, self.gain, self.max_label, self.truncation)
         normalize = self.normalize and targets.propensity is None
-        return ranked_pairs(_queries, targets, swaps, self.truncation, options=normalize, damped=normalize)
+        return ranked_pairs(_pair, targets, swaps, self.truncation, options=normalize, damped=normalize)

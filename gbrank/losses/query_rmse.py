@@ -11,8 +11,8 @@ import numpy as np
 
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, as_floats, over_queries
-from gbrank.simd.jit import entry, jit
+from gbrank.losses.drivers.queries import Kernel, Query, as_floats
+from gbrank.simd.jit import jit
 from gbrank.simd.lanes import LANES, doubles, floats, total
 from gbrank.simd.memory import at, load_until, store_until
 
@@ -27,11 +27,6 @@ def _query(centred_labels: np.ndarray, query: Query) -> None:
         label = load_until(at(centred_labels, query.start), row, query.n, 0.0)
         store_until(query.grad, row, query.n, floats(load_until(query.scores, row, query.n, 0.0) - mean) - label)
         store_until(query.hess, row, query.n, 1.0)
-
-
-@entry
-def _queries(centred_labels: np.ndarray, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, centred_labels, batch, counter, work)
 
 
 @register("queryrmse")
@@ -53,4 +48,4 @@ class QueryRMSE(Loss):
 
     def kernel(self, targets: Targets) -> Kernel:
         labels = targets.debiased(targets.labels.astype(np.float64))
-        return Kernel(_queries, as_floats(labels - targets.per_row(targets.per_query(np.add, labels) / targets.sizes)))
+        return Kernel(_query, as_floats(labels - targets.per_row(targets.per_query(np.add, labels) / targets.sizes)))

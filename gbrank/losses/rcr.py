@@ -14,8 +14,8 @@ from gbrank.core.checks import check_positive
 from gbrank.core.targets import Targets
 from gbrank.losses.base import register
 from gbrank.losses.bce import BCE, chances, probability_labels
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, over_queries
-from gbrank.simd.jit import entry, jit
+from gbrank.losses.drivers.queries import Kernel, Query
+from gbrank.simd.jit import jit
 from gbrank.simd.lane_math import exp
 from gbrank.simd.lanes import LANES, Vector, counting, floats, total
 from gbrank.simd.memory import at, load_until, store_until
@@ -59,11 +59,6 @@ def _query(params: RCRParams, query: Query) -> None:
         store_until(query.hess, row, query.n, hess)
 
 
-@entry
-def _queries(params: RCRParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, params, batch, counter, work)
-
-
 @register("rcr")
 @dataclass(frozen=True)
 class RCR(BCE):
@@ -91,4 +86,4 @@ class RCR(BCE):
         check_positive("alpha", self.alpha, 0.999)
 
     def kernel(self, targets: Targets) -> Kernel:
-        return Kernel(_queries, RCRParams(probability_labels(targets, self), float(self.alpha)))
+        return Kernel(_query, RCRParams(probability_labels(targets, self), float(self.alpha)))

@@ -14,8 +14,8 @@ import numpy as np
 from gbrank.core.gains import gains_of
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
-from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, as_floats, over_queries
-from gbrank.simd.jit import entry, jit
+from gbrank.losses.drivers.queries import NO_VALUES, Kernel, Query, as_floats
+from gbrank.simd.jit import jit
 from gbrank.simd.lane_math import exp
 from gbrank.simd.lanes import LANES, Vector, counting, doubles, floats, largest, total
 from gbrank.simd.memory import at, load, load_until, store, store_until
@@ -54,11 +54,6 @@ def _query(params: SoftmaxParams, query: Query) -> None:
         store_until(query.hess, row, query.n, share * (1.0 - share) * label_sum)
 
 
-@entry
-def _queries(params: SoftmaxParams, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_queries(_query, params, batch, counter, work)
-
-
 @register("softmax")
 @dataclass(frozen=True)
 class Softmax(Loss):
@@ -81,4 +76,4 @@ class Softmax(Loss):
     def kernel(self, targets: Targets) -> Kernel:
         labels = as_floats(targets.debiased(gains_of(targets.labels, "linear")))
         log_q = NO_VALUES if targets.sampling_probability is None else as_floats(np.log(targets.sampling_probability))
-        return Kernel(_queries, SoftmaxParams(labels, log_q), _Scratch)
+        return Kernel(_query, SoftmaxParams(labels, log_q), _Scratch)

@@ -16,11 +16,11 @@ from gbrank.core.gains import GAINS, Gain, discounts_of
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.confusion import as_confusion, certainty_of, signed_certainty
-from gbrank.losses.drivers.noisy_neighbors import NoisyNeighbors, noisy_neighbors, over_noisy_neighbors
+from gbrank.losses.drivers.noisy_neighbors import noisy_neighbors
 from gbrank.losses.drivers.pairs import Pair, Term, logistic_pair
-from gbrank.losses.drivers.queries import Batch, Kernel
+from gbrank.losses.drivers.queries import Kernel
 from gbrank.losses.drivers.swaps import DCG, Swaps, idle_swap_options, metric_swaps, swap_change, swaps_matter, swaps_of
-from gbrank.simd.jit import entry, jit
+from gbrank.simd.jit import jit
 from gbrank.simd.lanes import floats
 from gbrank.simd.noise import GAUSSIAN, LOGISTIC, NO_NOISE
 
@@ -46,11 +46,6 @@ def _pair(credit: Credit, pair: Pair) -> Term:
         weight = (pair.a.gain - pair.b.gain) * pair.a.discount
     slope, curvature = logistic_pair(weight, pair)
     return weight, slope, floats(0.25) if credit.bound_hessian else curvature
-
-
-@entry
-def _queries(params: NoisyNeighbors, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    return over_noisy_neighbors(_pair, params, batch, counter, work)
 
 
 @register("yetirank")
@@ -147,7 +142,7 @@ class YetiRank(Loss):
         certainty = signed_certainty(self.confusion, targets) if confused else np.empty((0, 0), np.float32)
         credit = Credit(self.metric is not None, confused, certainty, self.hessian == "bound")
         draws = _NOISES[self.noise], self.noise_scale, self.permutations, self.neighbors, self.seed
-        return noisy_neighbors(_queries, targets, self._swaps(targets), credit, *draws)
+        return noisy_neighbors(_pair, targets, self._swaps(targets), credit, *draws)
 
     def _swaps(self, targets: Targets) -> Swaps:
         if self.metric is not None:

@@ -117,27 +117,22 @@ def _interleave(builder: Any, left: Any, right: Any) -> Any:
     return shuffle(builder, left, right, [lane + side for lane in range(LANES) for side in (0, LANES)])
 
 
-@intrinsic
-def copy_pair(_: Any, pairs: Any, index: Any, others: Any, other: Any) -> Any:
-    """Set pair number `index` of floats to pair number `other` of `others`."""
+def _moving_pairs(adds: bool) -> Any:
+    @intrinsic
+    def move(_: Any, pairs: Any, index: Any, others: Any, other: Any) -> Any:
+        """Copy or add pair number `other` of `others` to pair number `index` of `pairs`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pair = builder.load(_pair_address(builder, *args[2:]), align=_ALIGNMENT)
-        builder.store(pair, _pair_address(builder, *args[:2]), align=_ALIGNMENT)
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            target, source = _pair_address(builder, *args[:2]), _pair_address(builder, *args[2:])
+            held, pair = builder.load(target, align=_ALIGNMENT), builder.load(source, align=_ALIGNMENT)
+            builder.store(builder.fadd(held, pair) if adds else pair, target, align=_ALIGNMENT)
 
-    return types.none(pairs, types.intp, others, types.intp), emit
+        return types.none(pairs, types.intp, others, types.intp), emit
+
+    return move
 
 
-@intrinsic
-def add_pair(_: Any, pairs: Any, index: Any, others: Any, other: Any) -> Any:
-    """To pair number `index` of floats, add pair number `other` of `others`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, source = _pair_address(builder, *args[:2]), _pair_address(builder, *args[2:])
-        added = builder.fadd(builder.load(target, align=_ALIGNMENT), builder.load(source, align=_ALIGNMENT))
-        builder.store(added, target, align=_ALIGNMENT)
-
-    return types.none(pairs, types.intp, others, types.intp), emit
+copy_pair, add_pair = _moving_pairs(adds=False), _moving_pairs(adds=True)
 
 
 @intrinsic

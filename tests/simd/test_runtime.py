@@ -12,9 +12,11 @@ from tests.support import run_python
 
 CACHE_HITS = """
 import gbrank
-from gbrank.losses import bpr
+from gbrank.core.targets import Targets
+from gbrank.losses.drivers.queries import entry_of
 assert gbrank.BPR().grad_hess([0, 0], [1, 0], [2])[0].tolist() == [-0.5, 0.5]
-print(sum(bpr._queries.stats.cache_hits.values()))
+kernel = gbrank.BPR().kernel(Targets.checked([1, 0], [2]))
+print(sum(entry_of(kernel.formula, kernel.bundled, kernel.alone, kernel.compiler).stats.cache_hits.values()))
 """
 GRADIENTS = """
 import numpy as np, gbrank

@@ -46,7 +46,7 @@ def _span(batch: Batch, slot: int) -> tuple[int, int]:
 
 
 @jit
-def lay_out_bundle(bundle: Bundle, batch: Batch, all_gains: np.ndarray, slot: int, count: int) -> int:
+def lay_out(bundle: Bundle, batch: Batch, all_gains: np.ndarray, slot: int, count: int) -> int:
     """Fill the bundle with `count` queries from `slot` on, and return its `end`."""
     end = _span(batch, slot + count - 1)[1] * LANES  # The schedule puts the longest last.
     store(bundle.sizes, 0, 0)
@@ -65,7 +65,7 @@ def lay_out_bundle(bundle: Bundle, batch: Batch, all_gains: np.ndarray, slot: in
 
 
 @jit
-def write_back_bundle(bundle: Bundle, end: int, scale: Vector, batch: Batch, slot: int, count: int) -> None:
+def write_back(bundle: Bundle, end: int, scale: Vector, batch: Batch, slot: int, count: int) -> None:
     for entry in range(0, end, LANES):
         store(bundle.grad, entry, load(bundle.grad, entry) * scale)
         store(bundle.hess, entry, load(bundle.hess, entry) * scale)

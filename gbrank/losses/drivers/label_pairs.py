@@ -7,7 +7,7 @@ import numpy as np
 from gbrank.core.best_order import best_order
 from gbrank.core.targets import Targets
 from gbrank.losses.drivers.pairs import PairScratch, Term, over_pairs, write_back
-from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, as_floats, none_bundled, over_schedule
+from gbrank.losses.drivers.queries import NO_VALUES, Kernel, Query, as_floats
 from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lanes import LANES, Vector, floats
 from gbrank.simd.memory import at
@@ -26,9 +26,9 @@ class LabelOrder(NamedTuple):
 
 
 def label_pairs(
-    entry: Compiled, targets: Targets, options: Any = (), max_pairs_per_row: int | None = None, seed: int = 0
+    pair: Compiled, targets: Targets, options: Any = (), max_pairs_per_row: int | None = None, seed: int = 0
 ) -> Kernel:
-    """The kernel of an `entry` that calls `over_label_pairs`. Its pair function gets `options`."""
+    """Every pair with different labels. `pair(options, margin)` gives the term's two derivatives."""
     starts = targets.per_row(targets.offsets[:-1])
     order = best_order(targets, targets.labels)
     labels = targets.labels[order + starts]
@@ -40,13 +40,7 @@ def label_pairs(
     if targets.propensity is not None:
         weights = as_floats(targets.debiased(np.ones(len(order)))[order + starts])
     rows = LabelOrder(options, order, first_loser, weights, -(-int(max_pairs_per_row or 2**31) // LANES))
-    return Kernel(entry, rows, PairScratch, seed=int(seed))
-
-
-@driver
-def over_label_pairs(pair: Compiled, rows: LabelOrder, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    """Every pair with different labels. `pair(options, margin)` gives the term's two derivatives."""
-    return over_schedule(none_bundled, _query, pair, rows, batch, counter, work)
+    return Kernel(pair, rows, PairScratch, seed=int(seed), alone=_query)
 
 
 @driver

@@ -7,7 +7,7 @@ import numpy as np
 from gbrank.core.targets import Targets
 from gbrank.losses.drivers.noisy_rankings import Draws, Sampler, draw_exact, draw_packed, packing_of, sampler
 from gbrank.losses.drivers.pairs import Pair, Row, check_pair_count, weighted
-from gbrank.losses.drivers.queries import Batch, Kernel, Query, none_bundled, over_schedule
+from gbrank.losses.drivers.queries import Kernel, Query
 from gbrank.losses.drivers.swaps import Swaps, swap_terms
 from gbrank.simd import memory
 from gbrank.simd.jit import Compiled, driver, jit
@@ -41,7 +41,7 @@ class _Scratch(NamedTuple):
 
 
 def noisy_neighbors(
-    entry: Compiled,
+    pair: Compiled,
     targets: Targets,
     swaps: Swaps,
     options: Any,
@@ -51,19 +51,14 @@ def noisy_neighbors(
     neighbors: int | None,
     seed: int,
 ) -> Kernel:
-    """The kernel of an `entry` that calls `over_noisy_neighbors`. Its pair function gets `options`."""
+    """`pair(options, Pair)` gives a `Term`. Row a is the upper one, and the gap is that of the scores without noise."""
     neighbors = int(min(neighbors or targets.longest, targets.longest))
     permutations = 1 if noise == NO_NOISE else int(permutations)
     depth = min(int(np.count_nonzero(swaps.discounts)) + neighbors, targets.longest)
     check_pair_count(targets, depth * neighbors * permutations // targets.longest + 1, "Lower neighbors.")
     draws, key_rows = sampler(noise, float(scale), depth)
-    return Kernel(entry, NoisyNeighbors(options, swaps, draws, permutations, neighbors), _Scratch, key_rows, int(seed))
-
-
-@driver
-def over_noisy_neighbors(pair: Compiled, params: NoisyNeighbors, batch: Batch, counter: Any, work: np.ndarray) -> bool:
-    """`pair(options, Pair)` gives a `Term`. Row a is the upper one, and the gap is that of the scores without noise."""
-    return over_schedule(none_bundled, _query, pair, params, batch, counter, work)
+    params = NoisyNeighbors(options, swaps, draws, permutations, neighbors)
+    return Kernel(pair, params, _Scratch, key_rows, int(seed), alone=_query)
 
 
 @driver

@@ -35,7 +35,7 @@ class Pair(NamedTuple):
     gap: Vector  # a's score less b's.
     exps_fit: bool  # Whether the query's scores lie close enough for their exps to fit float32.
     metric: int
-    scores_differ: Vector = True  # Only `over_ranked_pairs` gives this and the next. Whether any in the query do.
+    scores_differ: Vector = True  # Only `ranked_pairs` gives this and the next. Whether any in the query do.
     by_distance: Vector = 0.0  # The loss's own table, at the distance between the two ranks.
 
 

@@ -1,14 +1,15 @@
 """The query driver: every loss is a function of one query, which this loop runs over a dataset."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbrank.core.checks import require
 from gbrank.core.targets import Targets
-from gbrank.simd.jit import Compiled, driver, jit
+from gbrank.simd.jit import Compiled, driver, entry, jit
 from gbrank.simd.lanes import LANES, floats, total
 from gbrank.simd.memory import Pointer, at, load_until, store_until, take_ticket
 from gbrank.simd.noise import scramble
@@ -25,16 +26,6 @@ SHORT_ROWS = 2 * LANES  # Queries up to this size lead each chunk's schedule, in
 def as_floats(values: np.ndarray | None) -> np.ndarray:
     """The one array type that kernels are compiled for. None becomes an empty array."""
     return NO_VALUES if values is None else values.astype(np.float32, copy=False)
-
-
-class Kernel(NamedTuple):
-    """A loss made ready for one dataset."""
-
-    entry: Compiled  # (params, batch, counter, work), which calls a driver.
-    params: Any
-    scratch: Any = None  # The layout that the kernel carves,
-    scratch_rows: int = 0  # and the rows of its columns, if a query's are too few.
-    seed: int = 0
 
 
 class Batch(NamedTuple):
@@ -65,29 +56,42 @@ class Query(NamedTuple):
 
 
 @driver
-def over_queries(kernel: Compiled, params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    """Run `kernel(params, query)` on chunks of queries until none is left. False if a number was not finite."""
-    return over_schedule(none_bundled, _whole_query, kernel, params, batch, counter, work)
+def _whole_query(formula: Compiled, params: Any, query: Query) -> None:
+    formula(params, query)
 
 
 @driver
-def _whole_query(kernel: Compiled, params: Any, query: Query) -> None:
-    kernel(params, query)
-
-
-@driver
-def none_bundled(formula: Compiled, params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
+def _none_bundled(formula: Compiled, params: Any, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
     return first
 
 
-@driver
-def over_schedule(
-    bundled: Compiled, alone: Compiled, formula: Compiled, params: Any, batch: Batch, counter: Any, work: np.ndarray
-) -> bool:
-    """Hand a loss's `formula` to two drivers.
+class Kernel(NamedTuple):
+    """A loss made ready for one dataset. Under the default drivers, `formula(params, query)` does a whole query."""
 
-    `bundled` may take a chunk's short queries, and returns the first slot that it leaves. `alone` takes each other one.
-    """
+    formula: Compiled
+    params: Any
+    scratch: Any = None  # The layout that the kernel carves,
+    scratch_rows: int = 0  # and the rows of its columns, if a query's are too few.
+    seed: int = 0
+    bundled: Compiled = _none_bundled  # May take a chunk's short queries, and returns the first slot that it leaves.
+    alone: Compiled = _whole_query  # Takes each other query.
+    compiler: Callable[[Compiled], Compiled] = entry
+
+
+formula: Any = None
+bundled = alone = formula  # Stand-ins, which `entry_of` replaces.
+
+
+@lru_cache(maxsize=128)
+def entry_of(formula: Compiled, bundled: Compiled, alone: Compiled, compiler: Callable[..., Compiled]) -> Compiled:
+    """`_over_queries` with these three as globals. As arguments or a closure, they would defeat the cache."""
+    copy = FunctionType(_over_queries.__code__, globals() | {"formula": formula, "bundled": bundled, "alone": alone})
+    copy.__qualname__ = f"{formula.__module__}.{formula.__name__}"
+    return compiler(copy)
+
+
+def _over_queries(params: Any, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
+    """Take chunks of queries until none is left. False if a number was not finite."""
     while True:
         chunk = take_ticket(counter)
         if chunk >= len(batch.chunks) - 1:
@@ -142,21 +146,13 @@ def bind_kernel(kernel: Kernel, targets: Targets, useful: np.ndarray, hessian_fl
     rows, stride = len(targets.labels), column_stride(max(targets.longest, kernel.scratch_rows))
     scratch_floats = columns(kernel.scratch) * stride if kernel.scratch else 0
     schedule, weights = _schedule(targets, useful), as_floats(targets.weights())
-    batch_of = partial(
-        Batch,
-        offsets=targets.offsets,
-        chunks=targets.chunks,
-        schedule=schedule,
-        weights=weights,
-        hessian_floor=hessian_floor,
-        stride=stride,
-        seed=kernel.seed,
-    )
+    shared = targets.offsets, targets.chunks, schedule, weights, hessian_floor, stride, kernel.seed
+    run = entry_of(kernel.formula, kernel.bundled, kernel.alone, kernel.compiler)
 
     def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         grad, hess = np.empty(rows, np.float32), np.empty(rows, np.float32)
-        batch = batch_of(scores, grad, hess, round=round)
-        if not all(team.run(partial(kernel.entry, kernel.params, batch), rows, scratch_floats)):
+        batch = Batch(scores, grad, hess, *shared, round)
+        if not all(team.run(partial(run, kernel.params, batch), rows, scratch_floats)):
             _explain_failure(scores, grad, hess)
         return grad, hess
 

@@ -6,28 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbrank.core.targets import Targets
-from gbrank.losses.drivers.bundles import (
-    BUNDLE_ROWS,
-    Bundle,
-    count_ranks,
-    lay_out_bundle,
-    score_ranges,
-    short_slots,
-    write_back_bundle,
-)
-from gbrank.losses.drivers.pairs import (
-    Pair,
-    PairScratch,
-    Row,
-    Term,
-    all_below,
-    check_pair_count,
-    lay_out_by_rank,
-    over_pairs,
-    weighted,
-    write_back,
-)
-from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query, over_schedule
+from gbrank.losses.drivers import bundles, pairs
+from gbrank.losses.drivers.bundles import BUNDLE_ROWS, Bundle
+from gbrank.losses.drivers.pairs import Pair, PairScratch, Row, Term
+from gbrank.losses.drivers.queries import NO_VALUES, Batch, Kernel, Query
 from gbrank.losses.drivers.swaps import DCG, Swaps, swap_terms
 from gbrank.simd.jit import Compiled, driver, jit
 from gbrank.simd.lane_math import EXP_RANGE, exp, log
@@ -60,7 +42,7 @@ class _Ranking(NamedTuple):
 
 
 def ranked_pairs(
-    entry: Compiled,
+    pair: Compiled,
     targets: Targets,
     swaps: Swaps,
     truncation: int | None,
@@ -68,34 +50,28 @@ def ranked_pairs(
     damped: bool = False,
     by_distance: np.ndarray = NO_VALUES,
 ) -> Kernel:
-    """The kernel of an `entry` that calls `over_ranked_pairs`.
+    """`pair(options, Pair)` gives a `Term`, and must not care which row of a pair is a.
 
-    Its pair function gets `options`, and `by_distance[d - 1]` for ranks d apart. `damped` applies `_damping`.
+    It gets `by_distance[d - 1]` for ranks d apart. `damped` applies `_damping`.
     """
     top = min(int(np.count_nonzero(swaps.discounts)), int(truncation or targets.longest))
-    check_pair_count(targets, top, "Set truncation.")
+    pairs.check_pair_count(targets, top, "Set truncation.")
     table = np.pad(by_distance, (LANES + 1, targets.longest + LANES - len(by_distance))).astype(np.float32)
     params = RankedPairs(options, swaps, top, damped, table)
-    return Kernel(entry, params, max(_Scratch, Bundle, key=columns), BUNDLE_ROWS)
-
-
-@driver
-def over_ranked_pairs(pair: Compiled, params: RankedPairs, batch: Batch, counter: np.ndarray, work: np.ndarray) -> bool:
-    """`pair(options, Pair)` gives a `Term`. It must not care which row of a pair is a."""
-    return over_schedule(_short_queries, _query, pair, params, batch, counter, work)
+    return Kernel(pair, params, max(_Scratch, Bundle, key=columns), BUNDLE_ROWS, alone=_query, bundled=_short_queries)
 
 
 @driver
 def _query(pair: Compiled, params: RankedPairs, query: Query) -> None:
     own = carve(_Scratch, query.work, query.stride)
     ranking = _rank(params, own, query)
-    pull = over_pairs(_meet, all_below, pair, ranking, own.rows, query, min(params.top, query.n - 1))
-    write_back(own.rows, query, _damping(params.damped, pull))
+    pull = pairs.over_pairs(_meet, pairs.all_below, pair, ranking, own.rows, query, min(params.top, query.n - 1))
+    pairs.write_back(own.rows, query, _damping(params.damped, pull))
 
 
 @jit
 def _rank(params: RankedPairs, own: _Scratch, query: Query) -> _Ranking:
-    lay_out_by_rank(own.rows, query, params.swaps.gains)
+    pairs.lay_out_by_rank(own.rows, query, params.swaps.gains)
     scores = own.rows.ranked.scores
     for place in range(0, query.n, LANES):
         store(own.exps, place, exp(floats(load_until(scores, place, query.n, scores[0]) - scores[0])))
@@ -115,21 +91,21 @@ def _meet(pair: Compiled, ranking: _Ranking, rows: PairScratch, a: int, b: int, 
 @driver
 def _short_queries(pair: Compiled, params: RankedPairs, batch: Batch, work: np.ndarray, first: int, last: int) -> int:
     """DCG's change needs only the two rows' ranks, so the rows can stay where they are, in bundles."""
-    start, stop = short_slots(batch, first, last if params.swaps.kind == DCG else first)
+    start, stop = bundles.short_slots(batch, first, last if params.swaps.kind == DCG else first)
     bundle = carve(Bundle, work, BUNDLE_ROWS)
     for slot in range(start, stop, LANES):
         count = min(LANES, stop - slot)
-        end = lay_out_bundle(bundle, batch, params.swaps.gains, slot, count)
+        end = bundles.lay_out(bundle, batch, params.swaps.gains, slot, count)
         exps_fit, scores_differ = _rank_bundle(bundle, end, params.swaps.discounts)
         pull = _bundle_pairs(pair, params, bundle, end, exps_fit, scores_differ)
-        write_back_bundle(bundle, end, _damping(params.damped, pull), batch, slot, count)
+        bundles.write_back(bundle, end, _damping(params.damped, pull), batch, slot, count)
     return stop
 
 
 @jit
 def _rank_bundle(bundle: Bundle, end: int, discounts: np.ndarray) -> tuple[bool, Vector]:
-    low, high = score_ranges(bundle, end)
-    count_ranks(bundle, end)
+    low, high = bundles.score_ranges(bundle, end)
+    bundles.count_ranks(bundle, end)
     for a in range(0, end, LANES):
         store(bundle.discounts, a, gather(discounts, load(bundle.ranks, a)))
         store(bundle.exps, a, exp(floats(load(bundle.scores, a) - high)))
@@ -151,7 +127,7 @@ def _bundle_pairs(
             by_distance = gather(at(params.by_distance, LANES), np.maximum(rank_a - rank_b, rank_b - rank_a))
             both = Pair(row_a, row_b, gap, exps_fit, DCG, scores_differ, by_distance)
             weight, slope, curvature = pair(params.options, both)
-            g, h = weighted(weight, slope, curvature, real & (leads | (rank_a < params.top)))
+            g, h = pairs.weighted(weight, slope, curvature, real & (leads | (rank_a < params.top)))
             store(bundle.grad, a, load(bundle.grad, a) + g)
             store(bundle.hess, a, load(bundle.hess, a) + h)
             grad_b, hess_b, pull = grad_b - g, hess_b + h, pull + abs(g)
