@@ -6,7 +6,7 @@ from .data.negatives import sample_negatives as sample_negatives
 from .data.ranking_data import RankingData as RankingData
 from .data.readers import read as read
 from .data.synthetic import synthetic as synthetic
-from .hosts.callbacks import attach as attach
+from .hosts.attach import attach as attach
 from .hosts.lightgbm.adapters import lightgbm_folds as lightgbm_folds
 from .hosts.lightgbm.adapters import lightgbm_metric as lightgbm_metric
 from .hosts.lightgbm.adapters import lightgbm_objective as lightgbm_objective

@@ -1,6 +1,5 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -10,86 +9,98 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gbrank.clicks.calibration import CalibrationMethod
-from gbrank.core.checks import check_choice, naming_rows
+from gbrank.core.checks import naming_rows
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping
 from gbrank.core.roles import SIDE_ROLES, as_role
-from gbrank.data.query_features import QueryFeatures
+from gbrank.data.query_features import relative_sources
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import Columns
-from gbrank.data.schema import Schema
-from gbrank.hosts.base import get_host
-from gbrank.losses import Loss, as_loss
-from gbrank.metrics import Metric, as_metric
+from gbrank.data.schema import Encoded, Schema
+from gbrank.hosts.registry import get_host
+from gbrank.losses import as_loss
+from gbrank.metrics import as_metric
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
+from gbrank.model.options import Options, options_of
 from gbrank.model.pilot import with_learned_propensity
 from gbrank.model.recipe import Recipe
 from gbrank.model.training import fit
 from gbrank.simd.threads import Team
 
-_ROUTED = ("qid", *(SIDE_ROLES.keys() - {"split_by"}))
 
-
-class Ranker(BaseEstimator):
+class Ranker(Options, BaseEstimator):
     """Boosted trees that rank the rows of each query.
 
-    - `loss`: a gbrank loss or its name. `host`: "lightgbm" or "xgboost". `params`: host parameters, over the preset.
-    - `metric`: what early stopping and `score` measure. None is "ndcg@10", or "logloss" to stop a calibrated loss.
-      `gain` and `max_label` are the metric's.
-    - `validation_fraction`: the share of queries held out to find the number of trees. 0 trains `max_trees`.
-    - `patience`: stop after this many trees without a better metric. Fewer than `min_trees` need significant evidence.
-    - `refit`: train again on all the queries, with the number of trees that was found, if a tenth of the rows or
-      more were held out.
-    - `categorical`: names or indices of categorical columns, besides those of a text or categorical type.
-    - `query_features`: "zscore" or "rank" adds each feature relative to its query. Serving must then do the same.
-    - `calibration`: "sigmoid" or "isotonic", fitted on the held-out queries.
+    A fit holds out whole queries, finds the number of trees on them, and then learns from those queries too.
+
+    Parameters
+    ----------
+    loss : Loss or str, default "yetirank"
+        A loss, or its name.
+    host : {"lightgbm", "xgboost"}, default "lightgbm"
+        The library that grows the trees.
+    params : dict, optional
+        The host's parameters, over the preset. One that cannot take effect is an error. Constraints can name features.
+    metric : str, optional
+        What early stopping and `score` measure. The default is "ndcg@10", but a calibrated loss stops on "logloss".
+    gain : {"exponential", "linear"}, optional
+        The metric's gain. The default is exponential for grades, and linear if any label is above 10.
+    max_label : float, default 4
+        The top grade, for the metric ERR.
+    max_trees : int, default 2000
+        The most trees to grow.
+    min_trees : int, default 400
+        An earlier peak of the held-out metric wins only if it is significantly higher.
+    patience : int, default 100
+        Stop after this many trees without a better metric.
+    validation_fraction : float, default 0.2
+        The share of queries to hold out, up to 5,000 of them. With 0, train `max_trees` trees and never stop early.
+    refit : bool, default True
+        Whether the final model also learns from the held-out queries.
+    categorical : list of str or int
+        Categorical columns, besides those of text or of a categorical type.
+    query_features : {"zscore", "rank"}, optional
+        Adds each feature relative to its query. `predict` then needs `qid`, and export is refused.
+    calibration : {"sigmoid", "isotonic"}, optional
+        Fits probabilities on the held-out queries.
+    random_state : int, RandomState or None, default 0
+        Seeds the split and the trees.
+    n_jobs : int, optional
+        The most threads to use. The default is every core. It does not change the model.
+
+    Attributes
+    ----------
+    booster_ : lightgbm.Booster or xgboost.Booster
+        The native model.
+    n_trees_ : int
+        Its number of trees.
+    gain_ : str
+        The gain that stopping and `score` use.
+    validation_curve_ : list of float
+        The held-out metric after each tree.
+    position_bias_ : dict
+        The score offset that was learned for each position, against the first. Predictions leave it out.
+    feature_importances_ : array
+        Each feature's share of the trees' total gain, with that of its query-relative form.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import gbrank
+    >>> train, test = gbrank.synthetic(200), gbrank.synthetic(50, seed=1)
+    >>> ranker = gbrank.Ranker(max_trees=50).fit(train.table, train.labels, train.qid)
+    >>> ranker.score(test.table, test.labels, test.qid) > 0.6
+    True
     """
 
     # With metadata routing on, these reach the estimator without a call to set_fit_request.
-    __metadata_request__fit = dict.fromkeys((*_ROUTED, "split_by"), True)
-    __metadata_request__score = dict.fromkeys(_ROUTED, True)
+    __metadata_request__fit = dict.fromkeys(("qid", *SIDE_ROLES), True)
+    __metadata_request__score = dict.fromkeys(("qid", *SIDE_ROLES.keys() - {"split_by"}), True)
     __metadata_request__predict = dict.fromkeys(("qid",), True)
     __metadata_request__predict_proba = dict.fromkeys(("qid",), True)
-
-    def __init__(
-        self,
-        loss: Loss | str = "yetirank",
-        host: str = "lightgbm",
-        *,
-        params: dict[str, Any] | None = None,
-        metric: str | None = None,
-        gain: Gain = "exponential",
-        max_label: float = 4,
-        max_trees: int = Recipe.max_trees,
-        min_trees: int = Recipe.min_trees,
-        patience: int = Recipe.patience,
-        validation_fraction: float = Recipe.validation_fraction,
-        refit: bool = Recipe.refit,
-        categorical: Sequence[str | int] = (),
-        query_features: QueryFeatures | None = None,
-        calibration: CalibrationMethod | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.host = host
-        self.params = params
-        self.metric = metric
-        self.gain = gain
-        self.max_label = max_label
-        self.max_trees = max_trees
-        self.min_trees = min_trees
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.refit = refit
-        self.categorical = categorical
-        self.query_features = query_features
-        self.calibration = calibration
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def fit(
         self,
@@ -105,29 +116,79 @@ class Ranker(BaseEstimator):
         split_by: Any = None,
         eval_set: tuple[Any, Any, Any] | None = None,
     ) -> Self:
-        """Rows may come in any order. `query_weights` is as in `evaluate`; the other arrays hold a value a row.
+        """Train on rows that may come in any order.
 
-        Queries that share a `split_by` key stay on one side of the split. `eval_set` is (X, y, qid) to stop on in place
-        of held-out queries; its labels are taken as unbiased, and it is never trained on.
+        Parameters
+        ----------
+        X : array, sparse matrix, dataframe, or the `table` of `read`
+            The features. NaN is a missing value, and an absent entry of a sparse matrix is 0.
+        y : array
+            Each row's label. Higher is better.
+        qid : array
+            Each row's query id, of any type.
+        query_weights : mapping, pandas Series or array, optional
+            A weight for each id, or for each query in the order of their first rows.
+        sample_weight : array, optional
+            A weight for each row. Only the ratios of weights matter.
+        propensity : array, optional
+            For clicks: each row's chance of being examined, which corrects the position bias.
+        position : array, optional
+            For clicks: where each row was shown. The bias of each position is then learned along with the trees.
+        sampling_probability : array, optional
+            Each row's chance of being drawn as a negative, for the loss `Softmax`.
+        split_by : array, optional
+            A key for each row. Slates that share one count as one query, and stay on one side of the split.
+        eval_set : tuple, optional
+            (X, y, qid) to stop on, in place of held-out queries. It is taken as unbiased, and never trained on.
+
+        Returns
+        -------
+        The ranker itself.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> ranker = gbrank.Ranker(max_trees=5).fit([[0.1], [0.9], [0.3], [0.8]], [0, 1, 0, 1], qid=[7, 7, 8, 8])
+        >>> ranker.n_trees_
+        5
         """
-        recipe, schema = self._recipe(), Schema.infer(X, () if self.categorical is None else self.categorical)
-        side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
-        data = _as_data(schema, X, y, qid, query_weights, sample_weight, split_by, **side)
-        if eval_set is not None and (len(eval_set) != 3 or isinstance(eval_set[0], tuple)):
-            raise ValueError("eval_set must be one tuple: (X, y, qid).")
-        if eval_set is not None and recipe.validation_fraction == 0 and recipe.calibration is None:
-            raise ValueError(
-                "validation_fraction=0 turns off early stopping, so eval_set would not be used. Leave the fraction "
-                "at its default: with eval_set, no training query is held out."
-            )
-        result = fit(recipe, data, None if eval_set is None else _as_data(schema, *eval_set))
+        side, recipe = _side(locals()), self._recipe()
+        data = _as_data(Schema.learn(X, () if self.categorical is None else self.categorical), y, qid, side)
+        valid = None
+        if eval_set is not None:
+            if len(eval_set) != 3 or isinstance(eval_set[0], tuple):
+                raise ValueError("eval_set must be one tuple: (X, y, qid).")
+            if recipe.validation_fraction == 0 and recipe.calibration is None:
+                raise ValueError(
+                    "validation_fraction=0 turns off early stopping, so eval_set would not be used. Leave the fraction "
+                    "at its default: with eval_set, no training query is held out."
+                )
+            valid = _as_data(Encoded(data.schema.encode(eval_set[0]), data.schema), *eval_set[1:], {})
+        result = fit(recipe, data, valid)
         self.model_, self.validation_curve_ = result.model, result.curve
         return self
 
     def fit_distributed(self, data: Any, client: Any, **columns: Any) -> Self:
-        """Train `max_trees` trees on a Dask cluster, from a Dask dataframe or the path of Parquet files.
+        """Train `max_trees` trees on a Dask cluster.
 
-        The keywords name the columns, as in `read`.
+        Parameters
+        ----------
+        data : Dask dataframe or path
+            The rows in any order, or Parquet files that every worker can read.
+        client : distributed.Client
+            The cluster.
+        **columns
+            The columns' roles, as in `read`.
+
+        Returns
+        -------
+        The ranker itself.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> def train(client):
+        ...     return gbrank.Ranker(max_trees=300).fit_distributed("rows", client, qid="search", label="click")
         """
         columns = {"categorical": self.categorical} | columns
         self.model_ = fit_distributed(self._recipe(), client, data, Columns.checked(columns))
@@ -135,16 +196,73 @@ class Ranker(BaseEstimator):
         return self
 
     def predict(self, X: Any, qid: Any = None) -> np.ndarray:
-        """Scores in the caller's row order. Only a model with `query_features` needs `qid`."""
+        """Score rows. Within a query, higher is better.
+
+        Parameters
+        ----------
+        X : as in `fit`
+            Named columns are matched by name, and others by position. A category that is new counts as missing.
+        qid : array, optional
+            Only a model with `query_features` needs it.
+
+        Returns
+        -------
+        A score for each row, in the caller's order.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> ranker = gbrank.Ranker(max_trees=5).fit([[0.1], [0.9], [0.3], [0.8]], [0, 1, 0, 1], qid=[7, 7, 8, 8])
+        >>> int(ranker.predict([[0.1], [0.9]]).argmax())
+        1
+        """
         return self._model.predict(X, qid, self.n_jobs)
 
     def predict_proba(self, X: Any, qid: Any = None) -> np.ndarray:
-        """Two columns, as in scikit-learn: the chances of label 0 and of label 1. Needs a calibrated model."""
+        """Give probabilities. It needs `calibration`, or the loss "bce" or "rcr".
+
+        Parameters
+        ----------
+        X, qid
+            As in `predict`.
+
+        Returns
+        -------
+        Two columns, as in scikit-learn: the chances of label 0 and of label 1.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> data = gbrank.synthetic(50)
+        >>> ranker = gbrank.Ranker("bce", max_trees=5).fit(data.table, data.labels > 1, data.qid)
+        >>> ranker.predict_proba(data.features[:3]).shape
+        (3, 2)
+        """
         chances = self._model.probabilities(self.predict(X, qid))
         return np.column_stack([1 - chances, chances])
 
     def expected_value(self, X: Any, value: Any, qid: Any = None) -> np.ndarray:
-        """The chance of label 1 times each row's price or bid."""
+        """Multiply each row's chance of label 1 by its value.
+
+        Parameters
+        ----------
+        X, qid
+            As in `predict`.
+        value : array
+            Each row's price or bid.
+
+        Returns
+        -------
+        The expected value of each row.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> data = gbrank.synthetic(50)
+        >>> ranker = gbrank.Ranker("bce", max_trees=5).fit(data.table, data.labels > 1, data.qid)
+        >>> int(ranker.expected_value(data.features[:2], [0, 10]).argmax())
+        1
+        """
         chances = self.predict_proba(X, qid)[:, 1]
         return chances * as_role("value", value, "value", len(chances))
 
@@ -160,27 +278,78 @@ class Ranker(BaseEstimator):
         position: Any = None,
         sampling_probability: Any = None,
     ) -> float:
-        """`metric`, negated if less is better. Positions are turned into propensities that no model has a say in."""
-        side = {"propensity": propensity, "position": position, "sampling_probability": sampling_probability}
-        data = _as_data(self._model.schema, X, y, qid, query_weights, sample_weight, **side)
+        """Measure the ranker's `metric`.
+
+        Parameters
+        ----------
+        X, y, qid, query_weights, sample_weight, propensity, sampling_probability
+            As in `fit`.
+        position : array, optional
+            A short run of a separate model turns these into propensities, so that every ranker is judged alike.
+
+        Returns
+        -------
+        The mean over the queries, negated if less is better.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> X, y, qid = [[0.1], [0.9], [0.3], [0.8]], [0, 1, 0, 1], [7, 7, 8, 8]
+        >>> gbrank.Ranker(max_trees=5, metric="mrr").fit(X, y, qid).score(X, y, qid)
+        1.0
+        """
+        side, model = _side(locals()), self._model
+        data = _as_data(Encoded(model.schema.encode(X), model.schema), y, qid, side)
         data = with_learned_propensity(data, data, 0, self.n_jobs)
-        metric, scores = self._metric(), self.predict(data.table, data.qid)
-        scores = self._model.probabilities(scores) if metric.takes_probabilities else scores
+        metric = as_metric(self.metric or "ndcg@10", self.gain or self.gain_, max_label=self.max_label)
         with naming_rows(data.source_rows):
             scorer = metric.bind(data.targets)
+        scores = metric.reading(self.predict(data.table, data.qid), model.probabilities)
         return scorer.mean(scorer.per_query(scores, Team.of(self.n_jobs))) * (1 if metric.maximize else -1)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """As a run folder, which holds no pickle. `Ranker.load`, `gbrank predict` and `gbrank export` read it."""
+        """Write a run folder, which holds no pickle. `load`, `gbrank predict` and `gbrank export` read it.
+
+        Parameters
+        ----------
+        folder : path
+            A folder that does not exist yet, or is empty.
+        overwrite : bool
+            Whether to replace an earlier run. Other files are never replaced.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> data = gbrank.synthetic(50)
+        >>> gbrank.Ranker(max_trees=5).fit(data.table, data.labels, data.qid).save("run")
+        """
         with model_folder(self._model, Path(folder), overwrite):
             pass
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """A saved model, ready to predict. Its training options are not restored."""
+        """Read a run folder.
+
+        Parameters
+        ----------
+        folder : path
+            What `save` or `gbrank train` wrote.
+
+        Returns
+        -------
+        A fitted ranker, with the options of its training. A loss that holds your own code is not stored.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> data = gbrank.synthetic(50)
+        >>> gbrank.Ranker(max_trees=5, metric="map").fit(data.table, data.labels, data.qid).save("run")
+        >>> gbrank.Ranker.load("run").metric
+        'map'
+        """
         model = Model.load(Path(folder))
-        ranker = cls(host=model.host, query_features=model.query_features)
-        ranker.model_ = model
+        ranker = cls(host=model.host, query_features=model.query_features).set_params(**model.options or {})
+        ranker.model_, ranker.loss = model, as_loss(ranker.loss) if isinstance(ranker.loss, dict) else ranker.loss
         return ranker
 
     @property
@@ -192,17 +361,19 @@ class Ranker(BaseEstimator):
         return self._model.trees
 
     @property
+    def gain_(self) -> Gain:
+        return self._model.gain or self.gain or "exponential"
+
+    @property
     def position_bias_(self) -> dict[int, float]:
-        """The score offset learned for each position, against the first. Predictions leave it out."""
         return self._model.position_bias
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the trees' total gain, with that of its query-relative form."""
-        schema, gains = self._model.schema, get_host(self._model.host).importances(self.booster_).astype(np.float64)
-        own, relative = np.split(gains, [len(schema.names)])
-        if len(relative):
-            own[[name not in schema.categories for name in schema.names]] += relative
+        model = self._model
+        gains = get_host(model.host).importances(model.booster).astype(np.float64)
+        own, relative = np.split(gains, [len(model.schema.names)])
+        own[relative_sources(model.schema, model.query_features)] += relative
         return own / (own.sum() or 1)
 
     @property
@@ -217,7 +388,8 @@ class Ranker(BaseEstimator):
 
     @property
     def _model(self) -> Model:
-        check_is_fitted(self)
+        if "model_" not in vars(self):
+            check_is_fitted(self)
         return self.model_
 
     def __sklearn_tags__(self) -> Any:
@@ -225,52 +397,24 @@ class Ranker(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _metric(self) -> Metric:
-        return as_metric(self.metric or "ndcg@10", self.gain, max_label=self.max_label)
-
     def _recipe(self) -> Recipe:
-        check_choice("host", self.host, ("lightgbm", "xgboost"))
-        loss = as_loss(self.loss)
         seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        return Recipe(
-            objective=loss,
-            host=self.host,
-            params=self.params or {},
-            metric=None if self.metric is None and loss.calibrated else self._metric(),
-            max_trees=self.max_trees,
-            min_trees=self.min_trees,
-            patience=self.patience,
-            validation_fraction=self.validation_fraction,
-            refit=self.refit,
-            query_features=self.query_features,
-            calibration=self.calibration,
-            seed=int(seed),
-            threads=self.n_jobs,
-        )
+        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
+        options = options_of(self)
+        options["random_state"] = seed
+        return Recipe(**options)
 
 
-def _grouping(qid: Any, rows: int) -> Grouping:
+def _side(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A method's side data, by role."""
+    return {role: arguments.get(keyword) for keyword, role in SIDE_ROLES.items()}
+
+
+def _as_data(table: Encoded, y: Any, qid: Any, side: dict[str, Any]) -> RankingData:
     if qid is None:
         raise ValueError(
             "qid= is needed: the query id of each row. To pass it through a Pipeline or a search, first call "
             "sklearn.set_config(enable_metadata_routing=True)."
         )
-    return Grouping.of(qid, rows)
-
-
-def _as_data(
-    schema: Schema,
-    X: Any,
-    y: Any,
-    qid: Any,
-    query_weights: Any = None,
-    row_weights: Any = None,
-    split_by: Any = None,
-    **side: Any,
-) -> RankingData:
-    features = schema.encode(X)
-    grouping = _grouping(qid, features.shape[0])
-    targets = grouping.targets(y, query_weight=query_weights, weight=row_weights, split_by=split_by, **side)
-    return RankingData.grouped(features, schema, targets, grouping)
+    grouping = Grouping.of(qid, table.matrix.shape[0])
+    return RankingData.grouped(table.matrix, table.schema, grouping.targets(y, **side), grouping)

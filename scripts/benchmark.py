@@ -16,7 +16,7 @@ import xgboost as xgb
 from timing import SHAPES, THREADS, print_table, round_times, seconds, shaped
 
 import gbrank
-from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
+from gbrank.hosts.lightgbm.random_trees import mixer_for
 from gbrank.losses import LOSSES
 
 ROWS = 300_000
@@ -33,11 +33,19 @@ def in_lightgbm(data, params, labels=None, **side):
     labels = data.labels if labels is None else labels
     dataset = lgb.Dataset(data.features, labels, group=data.group, params={"verbosity": -1}).construct()
     gbrank.attach(dataset, **side)
-    # The preset's objective mixes exact trees in. Another objective needs a callback to get the same trees.
-    mixing = [lambda state: prepare_next_tree(state.model)] if params.get("extra_trees") else []
-    return lambda rounds: lgb.train(
-        params | {"num_threads": THREADS, "verbosity": -1, "metric": "None"}, dataset, rounds, callbacks=mixing
-    )
+
+    def train(rounds):
+        # gbrank's objectives mix the preset's random trees in. Another needs a callback to get the same trees.
+        mixer = None if hasattr(params["objective"], "loss") else mixer_for(params)
+
+        def before_tree(state):
+            mixer(state.model)
+
+        before_tree.before_iteration = True
+        settings = params | {"num_threads": THREADS, "verbosity": -1, "metric": "None"}
+        return lgb.train(settings, dataset, rounds, callbacks=[before_tree] if mixer else [])
+
+    return train
 
 
 def in_xgboost(data, params, objective=None):
@@ -59,9 +67,13 @@ def replayed(data, params, recorded_rounds):
     For as many rounds as were recorded, it grows the very same trees.
     """
     real, recorded, replay = gbrank.lightgbm_objective("yetirank"), [], None
-    in_lightgbm(data, params | {"objective": lambda *call: recorded.append(real(*call)) or recorded[-1]})(
-        recorded_rounds
-    )
+
+    def recording(*call):
+        recorded.append(real(*call))
+        return recorded[-1]
+
+    recording.loss = real.loss
+    in_lightgbm(data, params | {"objective": recording})(recorded_rounds)
     train = in_lightgbm(data, params | {"objective": lambda *_: next(replay)})
 
     def from_the_start(rounds):
@@ -116,6 +128,7 @@ def stumps():
     pairs = [
         ("yetirank", "CatBoost YetiRank"),
         ("lambdarank", "LightGBM lambdarank"),
+        ("lambdaloss", "LightGBM lambdarank"),
         ("lambdarank in XGBoost", "XGBoost rank:ndcg"),
         ("softmax", "LightGBM rank_xendcg"),
     ]

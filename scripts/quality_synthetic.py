@@ -28,7 +28,7 @@ def large():
     train, test, rows, reference = gbrank.synthetic(40_000, seed=2), gbrank.synthetic(10_000, seed=3), [], None
     for options in ({}, {"host": "xgboost"}, {"objective": "lambdarank"}, {"host": "catboost"}):
         model = ModelConfig(**options, refit=False)
-        result = fit(model.recipe(threads=THREADS), train)
+        result = fit(model.recipe(n_jobs=THREADS), train)
         values = per_query(result.model.predict(test.table), test)
         reference = values if reference is None else reference
         rows.append([*row(model.name, values, reference), str(result.model.trees)])

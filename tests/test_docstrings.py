@@ -19,9 +19,8 @@ def own_methods(owner):
     }
 
 
-PUBLIC = (
-    {name: getattr(gbrank, name) for name in gbrank.__all__} | own_methods(gbrank.Ranker) | own_methods(gbrank.Loss)
-)
+PUBLIC = {name: getattr(gbrank, name) for name in gbrank.__all__} | own_methods(gbrank.Ranker)
+PUBLIC["Loss.grad_hess"] = gbrank.Loss.grad_hess  # Its other methods are for the hosts, and for new losses.
 
 
 def section(public, title):
@@ -34,7 +33,8 @@ def test_each_parameter_and_the_result_are_documented(name):
     public, signature = PUBLIC[name], inspect.signature(PUBLIC[name])
     entries = re.findall(r"^(\S[^:\n]*).*\n +\S", section(public, "Parameters"), re.M)  # Each with a description.
     documented = {word for entry in entries for word in re.findall(r"\w+", entry)}
-    parameters = signature.parameters.keys() - {"self"}
+    parameters = {key for key, one in signature.parameters.items() if one.kind is not one.VAR_POSITIONAL} - {"self"}
+    parameters -= {"options"} if public is gbrank.Loss else set()  # Those of its subclasses.
     assert parameters - documented == set()
     if not any(one.kind is one.VAR_KEYWORD for one in signature.parameters.values()):
         assert documented - parameters == set()

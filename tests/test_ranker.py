@@ -102,7 +102,7 @@ def test_whole_keys_are_held_out_and_then_refitted(jobs):
 def test_an_eval_set_is_never_trained_on(jobs):
     X, y, qid, _ = toy()
     Ranker(**QUICK).fit(X, y, qid, eval_set=toy(seed=1)[:3])
-    assert [len(job.train.labels) for job in jobs] == [600]
+    assert [len(job.train.labels) for job in jobs] == [590]  # One query has a single label.
 
 
 def test_clear_overfitting_stops_before_min_trees():
@@ -129,13 +129,13 @@ def test_weights_silence_misleading_queries(host, kind):
 
 
 def test_query_features_by_hand():
-    table, codes = Encoded(np.array([[1.0], [5], [2], [np.nan], [5], [6]]), Schema(["a"])), np.array([0, 1, 0, 0, 1, 0])
+    table, offsets = Encoded(np.array([[1.0], [2], [np.nan], [6], [5], [5]]), Schema(["a"])), np.array([0, 4, 6])
     z = stats.zscore([1, 2, 6])
     np.testing.assert_allclose(
-        with_query_features(table, codes, "zscore").matrix[:, 1], [z[0], 0, z[1], np.nan, 0, z[2]], atol=1e-6
+        with_query_features(table, offsets, "zscore").matrix[:, 1], [z[0], z[1], np.nan, z[2], 0, 0], atol=1e-6
     )
     np.testing.assert_allclose(
-        with_query_features(table, codes, "rank").matrix[:, 1], [1 / 6, 0.5, 0.5, np.nan, 0.5, 5 / 6], atol=1e-6
+        with_query_features(table, offsets, "rank").matrix[:, 1], [1 / 6, 0.5, np.nan, 5 / 6, 0.5, 0.5], atol=1e-6
     )
 
 

@@ -8,6 +8,7 @@ from gbrank.simd.memory import at
 from gbrank.simd.threads import Team
 
 _STEP = 0.3
+_STEPS_TO_RESUME = 30
 _DAMPING_ROWS = 50  # A position with fewer rows than this moves slowly.
 MAX_POSITIONS = 10_000
 
@@ -40,12 +41,16 @@ class PositionBias:
                 f"position holds {len(self._positions):,} different values, over the limit of {MAX_POSITIONS:,}."
             )
         self._gradients, self._slots = gradients, slots.astype(np.int32)
-        self.restart()
-
-    def restart(self) -> None:
-        self._offsets = np.zeros(len(self._positions))
+        self._offsets, self._begun = np.zeros(len(self._positions)), False
 
     def __call__(self, scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
+        if not self._begun and scores.min() < scores.max():  # A resumed run: find the offsets that its trees had.
+            for step in range(_STEPS_TO_RESUME):
+                self._step(scores, round + step + 1, team)
+        self._begun = True
+        return self._step(scores, round, team)
+
+    def _step(self, scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
         shifted, sums = np.empty_like(scores), np.zeros((len(self._offsets), 2))
         _shift(scores, self._slots, self._offsets, shifted)
         grad, hess = self._gradients(shifted, round, team)

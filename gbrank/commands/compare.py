@@ -20,9 +20,10 @@ def compare(config: Config, out: Path, overwrite: bool = False) -> None:
     _refuse_idle_keys(config, config.models)
     say_unused("compare", config.changed("trials"))
     with resumable(out, "compare", overwrite) as folder:
-        datasets = load_datasets(config)
-        say_hints(hints(config.models, datasets.main))
-        comparison = cross_validate(config, config.models, datasets, folder / "fits")
+        datasets, models = load_datasets(config), config.models
+        config = config.for_labels(datasets.main.labels)
+        say_hints(hints(models, datasets.main))
+        comparison = cross_validate(config, models, datasets, folder / "fits")
         used = {one["folder"] for outcome in comparison.outcomes for one in outcome.fits}
         for stale in (found for found in (folder / "fits").iterdir() if found.name not in used):
             shutil.rmtree(stale)

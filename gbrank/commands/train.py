@@ -34,7 +34,7 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
 
 def _train_here(config: Config, draft: Path) -> Model:
     chosen, (data, validation, test) = config.single_model(), load_datasets(config)
-    recipe, metrics = config.recipe(chosen), config.chosen_metrics()
+    recipe, metrics = config.recipe(chosen), config.for_labels(data.labels).chosen_metrics()
     say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
     _say_roles(data)
     say_hints(hints([chosen], data))
@@ -44,6 +44,8 @@ def _train_here(config: Config, draft: Path) -> Model:
     model, scores = result.model, {}
     model.save(draft)
     say(f"Training took {result.seconds:.1f} s.")
+    if config.gain is None and model.gain == "linear":
+        say("The labels pass 10, so they count as amounts: metrics use linear gain.")
 
     def report(name: str, value: float, measured_on: RankingData) -> None:
         scores[name] = value
@@ -61,7 +63,7 @@ def _train_here(config: Config, draft: Path) -> Model:
     if missing := [str(metric) for metric in metrics if str(metric) not in measured and config.changed("metrics")]:
         needs = "data.test" if judge is None else "calibration, or the loss bce or rcr"
         say(f"Note: to measure {', '.join(missing)}, train needs {needs}.")
-    details = {"seconds": result.seconds, "params": result.params, "validation_curve": result.curve}
+    details = {"gain": model.gain, "seconds": result.seconds, "params": result.params, "validation_curve": result.curve}
     write_json(draft / "results.json", scores | details)
     if offsets := list(model.position_bias.items())[:20]:
         say("Score offset by position: " + ", ".join(f"{position}: {offset:+.2f}" for position, offset in offsets))

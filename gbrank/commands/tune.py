@@ -18,12 +18,13 @@ from gbrank.experiment.datasets import Datasets, folds_of, for_judging, load_dat
 from gbrank.experiment.judging import Judge
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.summary import footnote, printed_rows, summarize
-from gbrank.hosts.base import get_host
+from gbrank.hosts.registry import get_host
 from gbrank.model.outputs import write_json
 
 _LOSS_SPACE: dict[str, dict[str, Any]] = {
     "yetirank": {"hessian": ["exact", "bound"], "noise_scale": (0.2, 4.0, True), "neighbors": (1, 4, False)},
     "lambdarank": {"truncation": (5, 100, True), "normalize": [True, False]},
+    "lambdaloss": {"mu": (0.5, 20.0, True), "truncation": (5, 100, True)},
     "rcr": {"alpha": (0.1, 0.99, False)},
 }
 
@@ -37,6 +38,8 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
         raise ValueError(f"{metric} needs probabilities. Set calibration, or use the loss bce or rcr.")
     with resumable(out, "tune", overwrite) as folder:
         datasets = _with_test(config, load_datasets(config))
+        config = config.for_labels(datasets.main.labels)
+        metric = config.chosen_metrics()[0]
         study = _study(optuna, config, datasets, folder / "trials.log")
         _search(optuna, study, config, datasets._replace(test=None))
         best = ModelConfig(**study.best_trial.user_attrs["model"])
@@ -113,10 +116,12 @@ def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged
 def _suggest(trial: Any, base: ModelConfig) -> ModelConfig:
     """Settings that the config gives stay as they are."""
     host = get_host(base.host)
-    changes: dict[str, Any] = {"params": _draw(trial, host.SEARCH_SPACE, host.check_params(base.params))}
+    changes: dict[str, Any] = {"params": _draw(trial, host.SEARCH_SPACE, base.recipe().given_params())}
     if base.loss is not None:
         options = {"name": base.loss} if isinstance(base.loss, str) else base.loss
-        changes["loss"] = _draw(trial, _LOSS_SPACE.get(options["name"].lower(), {}), options)
+        space = _LOSS_SPACE.get(options["name"].lower(), {})
+        space = {key: value for key, value in space.items() if key != "noise_scale" or options.get("noise", True)}
+        changes["loss"] = _draw(trial, space, options)
     return base.model_copy(update=changes)
 
 

@@ -9,16 +9,24 @@ from gbrank.core.checks import check_choice, require
 
 Gain = Literal["exponential", "linear"]
 GAINS = get_args(Gain)
+_HIGHEST_GRADE = 10
 _LARGEST_EXPONENT = 960  # Sums of such gains still fit a float64.
 
 
 def parse_metric(metric: str, known: Collection[str]) -> tuple[str, int | None]:
     """Split "ndcg@10" into ("ndcg", 10)."""
+    if isinstance(metric, list | tuple):
+        raise ValueError(f"metric takes one name, got {metric!r}. To measure several, use gbrank.evaluate.")
     name, at, cutoff = str(metric).strip().lower().partition("@")
     check_choice("metric", name, known)
     if at and not (cutoff.isdecimal() and 0 < int(cutoff) < 2**31):
         raise ValueError(f"The cut-off k in {metric!r} must be a whole number, 1 or more.")
     return name, int(cutoff) if at else None
+
+
+def gain_for(labels: np.ndarray) -> Gain:
+    """Labels above 10 are amounts, such as seconds or revenue. 2^label would make one row the whole metric."""
+    return "linear" if labels.max() > _HIGHEST_GRADE else "exponential"
 
 
 def gains_of(labels: np.ndarray, gain: Gain) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from gbrank.core.query_ids import Grouping
 from gbrank.data.schema import Matrix
 
 _LEAST_DISTINCT = 20  # With fewer, the features are coarse, and new queries will repeat these too.
@@ -18,7 +19,7 @@ def repeated_slates(features: Matrix, offsets: np.ndarray) -> np.ndarray:
         hashes = (hashes + np.nan_to_num(column + np.float64(0), nan=np.inf).view(np.uint64)) * _ODD
         hashes ^= hashes >> np.uint64(29)
         if done.bit_count() == 1 or done == features.shape[1]:  # The first columns usually tell all queries apart.
-            distinct, codes = np.unique(np.add.reduceat(hashes * (hashes | _ODD), offsets[:-1]), return_inverse=True)
-            if len(distinct) == len(own):
+            slates = Grouping.of(np.add.reduceat(hashes * (hashes | _ODD), offsets[:-1]))
+            if len(slates.ids) == len(own):
                 return own
-    return codes if features.shape[1] and len(distinct) >= _LEAST_DISTINCT else own
+    return slates.codes() if features.shape[1] and len(slates.ids) >= _LEAST_DISTINCT else own

@@ -1,100 +1,141 @@
 """A model's feature columns, and turning any table or array into the matrix that a host takes."""
 
-import re
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from gbrank.core.checks import is_present, suggestion
+from gbrank.core.checks import suggestion
+from gbrank.data.categories import FEW_VALUES, Codebook, are_own_codes, categories_of, likely_spelling
+from gbrank.data.column_views import ColumnView, Distinct, Matrix, as_floats, view_of
 
-Matrix = Any  # A float32 or float64 array, or a CSR matrix whose absent entries are 0.
-_OWN_CODE_LIMIT = 10_000  # Whole-number categories below this are their own codes, so a native model takes them raw.
-_EXACT_IN_FLOAT32 = (nw.Float32, nw.Boolean, nw.Int8, nw.Int16, nw.UInt8, nw.UInt16)
+_EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Column names, and each categorical column's values as text: a value's code is its index.
-
-    `named` is False where the names were made up for an array, whose columns then match by position.
-    """
+    """Column names, and each categorical column's values as text: a value's code is its index."""
 
     names: list[str]
     categories: dict[str, list[str]] = field(default_factory=dict)
-    named: bool = True
+    named: bool = True  # False where the names were made up for an array, whose columns then match by position.
+    spellings: dict[str, list[Any] | None] | None = None  # The categories in their own types, if the table had types.
+    from_codes: bool = False  # Whether it was learned from a `table`, which has a twin of codes in `features`.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @classmethod
     def infer(cls, table: Any, categorical: Iterable[str | int] = ()) -> "Schema":
         """Columns of text or of a categorical type are categorical, as are those listed by name or index."""
-        columns = _Columns(table)
-        names = columns.names or [f"f{index}" for index in range(columns.shape[1])]
+        return cls._inferred(_view(table), categorical)
+
+    @classmethod
+    def learn(cls, table: Any, categorical: Iterable[str | int] = ()) -> "Encoded":
+        """As `infer` and then `encode`, with one pass over each categorical column."""
+        view = _view(table)
+        view.distinct = cache(view.distinct)  # type: ignore[method-assign]
+        schema = cls._inferred(view, categorical)
+        matrix = schema._encoded(view)
+        del view.distinct  # It refers back to the view.
+        return Encoded(matrix, schema)
+
+    @classmethod
+    def _inferred(cls, view: ColumnView, categorical: Iterable[str | int]) -> "Schema":
+        names = view.names or [f"f{index}" for index in range(view.shape[1])]
         if not names:
             raise ValueError("The data has no feature columns.")
-        listed = {
-            _resolve(column, names) for column in ([categorical] if isinstance(categorical, str) else categorical)
-        }
-        chosen = sorted(listed | columns.text_columns())
-        if chosen and sparse.issparse(columns.table):
+        listed = {_resolve(one, names) for one in ([categorical] if isinstance(categorical, str) else categorical)}
+        chosen = sorted(listed | view.categorical())
+        if chosen and sparse.issparse(view.table):
             raise ValueError("A sparse matrix cannot have categorical columns. Pass a dense array or a dataframe.")
-        return cls(names, {names[i]: _categories(columns.texts(i)[0]) for i in chosen}, columns.names is not None)
+        known = view.schema if isinstance(view, _EncodedView) else cls([])
+        categories, spellings = {}, {}
+        for name, index in ((names[index], index) for index in chosen):
+            if name in known.categories:
+                categories[name], spellings[name] = known.categories[name], known.spelling(name)
+            else:
+                categories[name], spellings[name] = categories_of(view.distinct(index).values)
+        return cls(names, categories, view.names is not None, spellings, bool(known.categories))
 
     @property
     def categorical(self) -> list[int]:
         return [index for index, name in enumerate(self.names) if name in self.categories] if self.categories else []
 
+    def spelling(self, name: str) -> list[Any] | None:
+        """A column's categories as its table held them, or None if no model file could list them so."""
+        return likely_spelling(self.categories[name]) if self.spellings is None else self.spellings[name]
+
+    def selecting(self, columns: np.ndarray) -> "Schema":
+        names = [self.names[column] for column in columns]
+        return replace(self, names=names, categories={n: self.categories[n] for n in names if n in self.categories})
+
+    @cached_property
+    def _codebooks(self) -> dict[str, Codebook]:
+        return {name: Codebook(categories) for name, categories in self.categories.items()}
+
     def encode(self, table: Any) -> Matrix:
         """Match columns by name where both sides have names. Categories not seen before become missing values."""
-        columns = _Columns(table)
-        sources = self._sources(columns)
-        if columns.frame is None and columns.categories == self.categories == {}:
-            same = sources == list(range(columns.shape[1]))
-            matrix = _as_floats(columns.table if same else columns.table[:, sources], self.names)
+        return self._encoded(_view(table))
+
+    def _encoded(self, view: ColumnView) -> Matrix:
+        sources, matrix = self._sources(view), view.matrix()
+        if isinstance(view, _EncodedView) and sources is None and view.schema.categories == self.categories:
+            matrix = view.table
+        elif matrix is not None and not self.categories:
+            matrix = as_floats(matrix if sources is None else matrix[:, sources], self.names)
         else:
-            narrow = all(
-                name in self.categories or columns.is_narrow(i) for name, i in zip(self.names, sources, strict=True)
-            )
-            matrix = np.empty((columns.shape[0], len(sources)), np.float32 if narrow else np.float64, order="F")
-            for index, (name, source) in enumerate(zip(self.names, sources, strict=True)):
-                matrix[:, index] = (
-                    self._codes(name, columns, source) if name in self.categories else columns.numbers(source)
-                )
+            columns = [
+                self._codes(name, view, source) if name in self.categories else view.numbers(source)
+                for name, source in zip(self.names, sources or range(len(self.names)), strict=True)
+            ]
+            narrow = all(map(_fits_float32, columns))
+            matrix = np.empty((view.shape[0], len(columns)), np.float32 if narrow else np.float64, order="F")
+            for index, column in enumerate(columns):
+                matrix[:, index] = column
         _refuse_infinities(matrix, self.names)
         return matrix
 
-    def _sources(self, columns: "_Columns") -> list[int]:
-        if not self.named or columns.names is None:
-            if columns.shape[1] != len(self.names):
-                raise ValueError(
-                    f"The model has {len(self.names)} features, but the data has {columns.shape[1]} columns."
-                )
-            return list(range(len(self.names)))
-        index_of = {name: index for index, name in enumerate(columns.names)}
+    def _sources(self, view: ColumnView) -> list[int] | None:
+        """The table's column for each feature, or None if they are all in order."""
+        if not self.named or view.names is None:
+            if view.shape[1] != len(self.names):
+                raise ValueError(f"The model has {len(self.names)} features, but the data has {view.shape[1]} columns.")
+            return None
+        if view.names == self.names:
+            return None
+        index_of = {name: index for index, name in enumerate(view.names)}
         if missing := [name for name in self.names if name not in index_of]:
             raise ValueError(f"The data lacks the model's feature columns {missing[:10]}.")
         return [index_of[name] for name in self.names]
 
-    def _codes(self, name: str, columns: "_Columns", source: int) -> np.ndarray:
-        values, indices = columns.texts(source)
-        code_of = {value: code for code, value in enumerate(self.categories[name])}
-        # "007" turns into 7 wherever its column is read as numbers.
-        spellings = Counter(map(_unpadded, code_of))
-        by_number = {_unpadded(value): code for value, code in code_of.items() if spellings[_unpadded(value)] == 1}
-        found = (code_of.get(value, by_number.get(_unpadded(value), np.nan)) for value in values)
-        codes = np.array([*found, np.nan])[indices]
-        if (present := np.count_nonzero(indices >= 0)) >= 20 and np.count_nonzero(codes >= 0) < present / 10:
+    def _codes(self, name: str, view: ColumnView, source: int) -> np.ndarray:
+        categories, (values, indices) = self.categories[name], view.distinct(source)
+        if view.names is None and view.table.dtype.kind == "f" and values and self._cannot_be_numbers(name):
+            raise ValueError(
+                f"The array holds numbers for {name!r}, whose categories are like {categories[:3]}. They may be "
+                "codes, which depend on the file. Pass a dataframe or, for data from gbrank.read, its .table."
+            )
+        kind = np.float32 if len(categories) <= _EXACT_IN_FLOAT32 else np.float64
+        codes = np.array([*map(self._codebooks[name].code, values), np.nan], kind)[indices]
+        # New ids are usual, but a short list of values rarely changes.
+        present = np.count_nonzero(indices >= 0) if len(categories) <= FEW_VALUES else 0
+        if present >= 20 and np.count_nonzero(codes >= 0) < present / 10:
             warnings.warn(
                 f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, count as missing: "
-                f"training had values like {self.categories[name][:3]}. "
-                "For data from gbrank.read, pass its .table.",
+                f"training had values like {categories[:3]}.",
                 stacklevel=2,
             )
         return codes
+
+    def _cannot_be_numbers(self, name: str) -> bool:
+        if are_own_codes(categories := self.categories[name]):
+            return False
+        return self.from_codes or not any(text.lstrip("-")[:1].isdecimal() for text in categories)
 
 
 @dataclass(frozen=True)
@@ -105,98 +146,52 @@ class Encoded:
     schema: Schema
 
 
-class _Columns:
-    """One view of dataframes, arrays, sparse matrices and `Encoded`."""
+class _EncodedView(ColumnView):
+    def __init__(self, table: Encoded) -> None:
+        super().__init__(table.matrix)
+        self.schema, self.names = table.schema, table.schema.names
 
-    def __init__(self, table: Any) -> None:
-        self.frame: Any = None
-        self.names: list[str] | None = None
-        self.categories: dict[str, list[str]] = {}
-        if isinstance(table, Encoded):
-            self.names, self.categories, table = table.schema.names, table.schema.categories, table.matrix
-        elif nw.dependencies.is_into_dataframe(table):
-            self.frame = table = nw.from_native(table, eager_only=True)
-            self.names = [str(name) for name in table.columns]
-            self.types = list(table.schema.values())
-            if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-                raise ValueError(f"Two columns are named {repeated[0]!r}.")
-        else:
-            table = sparse.csr_matrix(table) if sparse.issparse(table) else np.asarray(table)
-        if len(table.shape) != 2:
-            raise ValueError(
-                f"Features must have a row for each item and a column for each feature, got shape {table.shape}."
-            )
-        self.table, self.shape = table, table.shape
+    def matrix(self) -> Matrix | None:
+        return None if self.schema.categories else self.table
 
-    def name(self, index: int) -> str:
-        return self.names[index] if self.names else f"f{index}"
-
-    def text_columns(self) -> set[int]:
-        if self.frame is None:
-            return {index for index, name in enumerate(self.names or ()) if name in self.categories}
-        return {index for index, kind in enumerate(self.types) if kind in (nw.String, nw.Categorical, nw.Enum)}
-
-    def is_narrow(self, index: int) -> bool:
-        return self.table.dtype == np.float32 if self.frame is None else self.types[index] in _EXACT_IN_FLOAT32
-
-    def _array(self, index: int) -> np.ndarray:
-        return self.table[:, index].toarray()[:, 0] if sparse.issparse(self.table) else self.table[:, index]
+    def categorical(self) -> set[int]:
+        return set(self.schema.categorical)
 
     def numbers(self, index: int) -> np.ndarray:
-        name = self.name(index)
-        if self.frame is None and name not in self.categories:
-            return _as_floats(self._array(index)[:, None], [name])[:, 0]
-        if self.frame is not None:
-            series, kind = self.frame.get_column(self.frame.columns[index]), self.types[index]
-            if kind.is_numeric() or kind == nw.Boolean:
-                return series.cast(nw.Float32 if self.is_narrow(index) else nw.Float64).to_numpy()
-            missing = series.is_null().to_numpy()
-            if kind == nw.Object or missing.all():
-                return _as_floats(np.where(missing, np.nan, series.to_numpy())[:, None], [name])[:, 0]
-        held = "categories" if self.frame is None else self.types[index]
-        raise ValueError(f"Column {name!r} holds {held}, where numbers are needed. Convert it or drop it.")
+        if self.name(index) in self.schema.categories:
+            raise self._not_numbers(index, "categories")
+        return super().numbers(index)
 
-    def texts(self, index: int) -> tuple[list[str], np.ndarray]:
-        """A column's distinct values as text, and each row's index among them; -1 where it is missing."""
-        if self.frame is not None:
-            series = self.frame.get_column(self.frame.columns[index])
-            present = ~series.is_null().to_numpy()
-            values = series.drop_nulls().to_numpy()
-        else:
-            values = self._array(index)
-            present = is_present(values)
-            values = values[present]
-        indices = np.full(self.shape[0], -1)
-        if self.name(index) in self.categories:
-            indices[present] = values
-            return self.categories[self.name(index)], indices
-        seen: dict[Any, int] = {}
-        if values.dtype == object:
-            indices[present] = [seen.setdefault(value, len(seen)) for value in values]
-            return [_as_text(value) for value in seen], indices
-        distinct, indices[present] = np.unique(values, return_inverse=True)
-        return [_as_text(value) for value in distinct], indices
+    def distinct(self, index: int) -> Distinct:
+        if self.name(index) not in self.schema.categories:
+            return super().distinct(index)
+        codes = np.nan_to_num(self.table[:, index], nan=-1).astype(np.int64)
+        return Distinct(self.schema.categories[self.name(index)], codes)
 
 
-def _as_text(value: Any) -> str:
-    """3, 3.0 and "3.0" are one category, since a missing value turns integers into floats. So are True and "true"."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    text = str(value)
-    return text.capitalize() if text.lower() in ("true", "false") else re.sub(r"^(-?[0-9]+)\.0$", r"\1", text)
+def _view(table: Any) -> ColumnView:
+    return _EncodedView(table) if isinstance(table, Encoded) else view_of(table)
 
 
-def _unpadded(text: str) -> str:
-    return text.lstrip("0") or "0" if text.isdecimal() else text
+def _fits_float32(column: np.ndarray) -> bool:
+    if column.dtype.kind in "iu" and column.itemsize > 2 and len(column):
+        return column.min() >= -_EXACT_IN_FLOAT32 and column.max() <= _EXACT_IN_FLOAT32
+    return column.dtype != np.float64
 
 
-def _categories(values: Sequence[str]) -> list[str]:
-    distinct = set(values) - {"nan"}
-    if distinct and all(
-        v.isdecimal() and len(v) < 9 and v == str(int(v)) and int(v) < _OWN_CODE_LIMIT for v in distinct
-    ):
-        return [str(code) for code in range(max(map(int, distinct)) + 1)]
-    return sorted(distinct)
+def merged_by_float32(table: Encoded) -> list[str]:
+    """The features whose whole numbers, such as timestamps, lie too close for float32 to keep most of them apart."""
+    if table.matrix.dtype == np.float32:
+        return []
+    sample, merged = table.matrix[:50_000], []
+    columns = sample.indices[abs(sample.data) > _EXACT_IN_FLOAT32] if sparse.issparse(sample) else None
+    if columns is None:
+        columns = np.flatnonzero(np.fmax.reduce(abs(sample), axis=0) > _EXACT_IN_FLOAT32)
+    for column in np.unique(columns):
+        values = np.unique(sample[:, column].data if sparse.issparse(sample) else sample[:, column])
+        if len(np.unique(values.astype(np.float32))) < 0.9 * len(values):
+            merged.append(table.schema.names[column])
+    return merged
 
 
 def _resolve(column: str | int, names: list[str]) -> int:
@@ -205,22 +200,6 @@ def _resolve(column: str | int, names: list[str]) -> int:
     if isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < len(names):
         return int(column)
     raise ValueError(f"The categorical column {column!r} is not among the features.{suggestion(column, names)}")
-
-
-def _as_floats(matrix: Matrix, names: list[str]) -> Matrix:
-    if matrix.dtype in (np.float32, np.float64):
-        return matrix
-    try:
-        return matrix.astype(np.float64)
-    except (TypeError, ValueError):
-        for (row, column), value in np.ndenumerate(matrix):
-            try:
-                np.float64(value)
-            except (TypeError, ValueError):
-                raise ValueError(
-                    f"Feature {names[column]!r} holds {value!r} at row {row}. Convert it, or list it as categorical."
-                ) from None
-        raise
 
 
 def _refuse_infinities(matrix: Matrix, names: list[str]) -> None:

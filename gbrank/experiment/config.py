@@ -5,23 +5,31 @@ import reprlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
+import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
 
-from gbrank.clicks.calibration import CalibrationMethod
 from gbrank.core.checks import check_choice
-from gbrank.core.gains import Gain
-from gbrank.data.query_features import QueryFeatures
+from gbrank.core.gains import Gain, gain_for
 from gbrank.data.readers import Columns, naming
 from gbrank.experiment.yaml_files import read_yaml
-from gbrank.hosts.base import HostName
-from gbrank.losses import as_loss
+from gbrank.hosts.registry import DEFAULT_HOST, HostName, get_host
 from gbrank.metrics import Empty, Metric, as_metric
+from gbrank.model.options import Options
 from gbrank.model.recipe import Recipe
 
 CONFIG_FILE = "config.yaml"
 Count = Annotated[int, Field(ge=1, strict=True)]
 SEARCH_KEYS = ("folds", "repeats", "trials")
+_AS_THE_HOSTS_USERS = {"preset": False, "max_trees": 1000, "min_trees": 1, "patience": 200}
+_SET_ELSEWHERE = (
+    "metric",
+    "gain",
+    "max_label",
+    "categorical",
+    "random_state",
+    "n_jobs",
+)  # For all of a config's models.
 _PATH_KEYS = ("path", "validation", "test", "column_description")
 
 
@@ -69,56 +77,53 @@ else:
     Data = create_model("Data", __base__=Files, **_COLUMN_KEYS)  # The files, and every keyword of `read`.
 
 
-class ModelConfig(Section):
+class _Model(Section):
     """One of gbrank's losses, or one of the host's own objectives, which by default trains as its host would."""
 
     name: str | None = None
-    host: HostName = "lightgbm"
+    host: HostName = DEFAULT_HOST
     loss: str | dict[str, Any] | None = None
     objective: str | None = None
     params: dict[str, Any] = {}
     preset: bool | None = None
-    max_trees: Count | None = None
-    min_trees: Count | None = None
-    patience: Count | None = None
-    validation_fraction: float = Recipe.validation_fraction
-    refit: bool | None = None
-    query_features: QueryFeatures | None = None
-    calibration: CalibrationMethod | None = None
     debias: bool = True
 
     @model_validator(mode="after")
     def _fill_in(self) -> Self:
         if self.loss is not None and self.objective is not None:
             raise ValueError("Give loss (gbrank's) or objective (the host's own), not both.")
-        if self.host == "catboost" and self.loss is not None:
-            raise ValueError("CatBoost cannot run gbrank's losses. Name one of its own, as objective: YetiRank.")
-        if self.host == "catboost" or self.objective is not None:
-            defaults = {
-                "objective": "YetiRank",
-                "preset": False,
-                "max_trees": 1000,
-                "min_trees": 1,
-                "patience": 200,
-            }
-        else:
-            defaults = {"loss": "yetirank"} | {
-                key: getattr(Recipe, key) for key in ("preset", "max_trees", "min_trees", "patience")
-            }
+        objective = self.objective or (None if self.loss else get_host(self.host).DEFAULT_OBJECTIVE)
+        own = {"objective": objective, **_AS_THE_HOSTS_USERS}
+        defaults = own if objective else {key: getattr(Recipe, key) for key in ("loss", *_AS_THE_HOSTS_USERS)}
         vars(self).update({key: value for key, value in defaults.items() if getattr(self, key) is None})
         try:
-            recipe = self.recipe()
+            loss = self.recipe().own_loss
         except TypeError as error:
             raise ValueError(str(error)) from error
-        label = f"gbrank {recipe.loss.name} in {self.host}" if recipe.loss else f"{self.host} {self.objective}"
-        vars(self)["name"] = self.name or label
+        vars(self)["name"] = self.name or (f"gbrank {loss.name} in {self.host}" if loss else f"{self.host} {objective}")
         return self
 
     def recipe(self, **settings: Any) -> Recipe:
-        fields = self.model_dump(exclude={"name", "loss", "objective", "debias"})
-        if self.refit is None:  # Left open, so that a comparison can tell that the config did not ask for it.
-            fields["refit"] = self.objective is None
-        return Recipe(objective=self.objective or as_loss(self.loss or ""), **fields, **settings)
+        given = {key: value for key, value in self if value is not None and key not in ("name", "debias")}
+        # refit is left open in the config, so that a comparison can tell that it was not asked for.
+        given.setdefault("refit", self.objective is None)
+        return Recipe(**given, **settings)
+
+
+def _model_key(option: dataclasses.Field) -> tuple[Any, Any]:
+    kind: Any = Count if option.type is int else option.type
+    return (kind | None, None) if option.name in (*_AS_THE_HOSTS_USERS, "refit") else (kind, option.default)
+
+
+if TYPE_CHECKING:
+
+    class ModelConfig(_Model):
+        def __init__(self, **keys: Any) -> None: ...
+        def __getattr__(self, option: str) -> Any: ...
+
+else:
+    _OPTIONS = [one for one in dataclasses.fields(Options) if one.name not in (*_Model.model_fields, *_SET_ELSEWHERE)]
+    ModelConfig = create_model("ModelConfig", __base__=_Model, **{one.name: _model_key(one) for one in _OPTIONS})
 
 
 class Cluster(Section):
@@ -138,7 +143,7 @@ class Config(Section):
     models: list[ModelConfig] | None = Field(None, min_length=1)
     reference: str | None = None
     metrics: list[str] = Field(["ndcg@10"], min_length=1)
-    gain: Gain = "exponential"
+    gain: Gain | None = None
     empty: Empty = "skip"
     max_label: float = 4
     folds: Annotated[int, Field(ge=3, le=100)] = 5
@@ -167,7 +172,13 @@ class Config(Section):
         return self
 
     def chosen_metrics(self) -> list[Metric]:
-        return list(dict.fromkeys(as_metric(name, self.gain, self.empty, self.max_label) for name in self.metrics))
+        options = self.gain or "exponential", self.empty, self.max_label
+        return list(dict.fromkeys(as_metric(name, *options) for name in self.metrics))
+
+    def for_labels(self, labels: np.ndarray) -> Self:
+        """With linear gain, if the config leaves the gain open and these labels are amounts."""
+        amounts = self.gain is None and gain_for(labels) == "linear"
+        return self.model_copy(update={"gain": "linear"}) if amounts else self
 
     def single_model(self) -> ModelConfig:
         if self.models is not None and len(self.models) > 1:
@@ -183,8 +194,9 @@ class Config(Section):
 
     def recipe(self, model: ModelConfig, seed_offset: int = 0) -> Recipe:
         """Early stopping follows the first ranking metric, but a calibrated loss stops on log loss."""
-        recipe = model.recipe(seed=self.seed + seed_offset, threads=self.threads)
-        ranking = [metric for metric in self.chosen_metrics() if not metric.takes_probabilities]
+        shared = {"gain": self.gain, "empty": self.empty, "max_label": self.max_label, "n_jobs": self.threads}
+        recipe = model.recipe(random_state=self.seed + seed_offset, **shared)
+        ranking = [str(metric) for metric in self.chosen_metrics() if not metric.takes_probabilities]
         return recipe if recipe.calibrated_loss or not ranking else dataclasses.replace(recipe, metric=ranking[0])
 
     def write(self, path: Path) -> None:

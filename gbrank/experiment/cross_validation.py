@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from gbrank.data.folds import split_units
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps
@@ -44,10 +43,6 @@ class Comparison:
     @property
     def judged(self) -> RankingData:
         return self.judge.data
-
-    @property
-    def clusters(self) -> np.ndarray:
-        return split_units(self.judged.offsets, self.judged.columns.get("split_by"))
 
 
 def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
@@ -117,7 +112,7 @@ def _is_intact(folder: Path) -> bool:
 def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: str) -> str:
     """It holds a digest of all that the fit depends on, so that a changed config or file never reuses a stale fit."""
     recipe = config.recipe(model, split.repeat)
-    depends_on = repr((recipe, recipe.host_params(Evidence.of(split.fitted)), model.debias, fingerprint))
+    depends_on = repr((recipe, recipe.host_params(Evidence.of(split.fitted), "cluster"), model.debias, fingerprint))
     slug = re.sub(r"[^a-z0-9]+", "-", str(model.name).lower()).strip("-")[:40]
     return f"{slug}-r{split.repeat + 1}-f{split.fold + 1}-{hashlib.sha256(depends_on.encode()).hexdigest()[:8]}"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbrank.data.folds import query_folds, split_units
+from gbrank.data.folds import query_folds
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers import read_columns, read_like
 from gbrank.data.synthetic import synthetic
@@ -65,8 +65,7 @@ class Split(NamedTuple):
 
 
 def folds_of(data: RankingData, n_folds: int, seed: int) -> np.ndarray:
-    units = split_units(data.offsets, data.columns.get("split_by"))
-    return query_folds(units, n_folds, seed, data.targets.varies(data.labels))
+    return query_folds(data.units, n_folds, seed, data.targets.varies(data.labels))
 
 
 def splits(config: Config, datasets: Datasets) -> Iterator[Split]:

@@ -10,7 +10,7 @@ from gbrank.losses import YetiRank
 
 
 def hints(models: Iterable[ModelConfig], data: RankingData) -> list[str]:
-    using = [model for model in models if isinstance(model.recipe().loss, YetiRank)]
+    using = [model for model in models if isinstance(model.recipe().own_loss, YetiRank)]
     found = []
     if using and len(np.unique(data.labels)) == 2:
         found.append("The labels are binary, so YetiRank is only a weighted BPR. Compare it with bpr and softmax.")

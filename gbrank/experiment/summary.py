@@ -28,7 +28,7 @@ def summarize(comparison: Comparison, reference: Outcome) -> pl.DataFrame:
                 row["value"] = scorer.mean(outcome.per_query[metric])
                 if outcome is not reference and metric in reference.per_query:
                     gap = paired_difference(
-                        outcome.per_query[metric], reference.per_query[metric], scorer.weights, comparison.clusters
+                        outcome.per_query[metric], reference.per_query[metric], scorer.weights, comparison.judged.units
                     )
                     row |= {"difference": gap.mean, "margin": gap.margin(len(comparison.outcomes) - 1)}
             rows.append(row | {key: outcome.mean(key) for key in ("trees", "seconds", "predict_seconds_per_row")})

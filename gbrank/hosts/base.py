@@ -1,52 +1,57 @@
 """What training, saving and exporting need from a host."""
 
-import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, cast, get_args
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from gbrank.core.checks import check_choice, import_extra
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.schema import Matrix
-from gbrank.hosts.callbacks import Objective
-from gbrank.losses import Loss
-from gbrank.serving.trees import Tree
+from gbrank.data.schema import Matrix, Schema
+from gbrank.hosts.bound_loss import BoundLoss
+from gbrank.hosts.settings import ByFeature, Use
+from gbrank.metrics import Metric
+from gbrank.serving.forest import Forest
 from gbrank.simd.threads import Team
 
-HostName = Literal["lightgbm", "xgboost", "catboost"]
 _MAX_DENSE_CELLS = 2**31
+
+
+class Watcher(Protocol):
+    """Gets the held-out scores after each tree, and says whether to stop."""
+
+    metric: Metric
+    curve: list[float]
+    patience: int
+
+    def __call__(self, scores: np.ndarray, team: Team) -> bool: ...
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run of a host. After each tree, `watch` gets the scores of `valid` and says whether to stop."""
+    """One run of a host."""
 
     train: RankingData
-    objective: Loss | str  # Text names one of the host's own objectives.
+    objective: BoundLoss | str  # Text names one of the host's own objectives.
     params: dict[str, Any]
     trees: int
     threads: int
     seed: int
     valid: RankingData | None = None
-    watch: Callable[[np.ndarray, Team], bool] | None = None
-    patience: int = 0  # For a host that cannot be watched as it trains.
-    mix_trees: bool = False  # Whether `extra_trees` is the preset's, which mixes in exact trees.
+    watch: Watcher | None = None
     start: float = 0.0  # The score before the first tree. It becomes part of the model.
 
 
 @dataclass(frozen=True)
-class Trained:
-    booster: Any
-    objective: Objective | None = None
-    watching_seconds: float = 0.0  # Set where `watch` ran after training, and its time should not count.
+class Finish:
+    """How a trained booster becomes a model's: its first `trees`, edited, over all the features of `schema`."""
 
-    @property
-    def position_bias(self) -> dict[int, float]:
-        return {} if self.objective is None else self.objective.position_bias
+    trees: int
+    edit: Callable[[Forest], Forest]
+    schema: Schema
+    kept: np.ndarray  # The features that training saw.
 
 
 class Host(Protocol):
@@ -55,34 +60,29 @@ class Host(Protocol):
     MODEL_FILE: str
     L2: str  # The name of the L2 penalty on leaves.
     SEARCH_SPACE: dict[str, Any]  # For `tune`. By name: a list of choices, or (low, high, on a log scale).
+    DEFAULT_OBJECTIVE: str | None  # Set for a host that runs only its own objectives.
+    IN_FLOAT32: bool  # Whether it rounds features to float32.
 
-    def check_params(self, params: dict[str, Any]) -> dict[str, Any]: ...
-    def preset(self, loss: Loss | None, n_rows: int | None, n_queries: int | None) -> dict[str, Any]: ...
-    def train(self, job: Job) -> Trained: ...
-    def finished(self, booster: Any, count: int, features: Matrix) -> Any:
-        """The first `count` trees, free of the training data, whose `features` these were."""
+    def check_params(self, params: Mapping[str, Any], allowed: Collection[Use]) -> dict[str, Any]: ...
+    def by_feature(self, params: dict[str, Any], features: ByFeature) -> dict[str, Any]: ...
+    def rewrites_trees(self, params: Mapping[str, Any]) -> bool: ...
+    def is_plain_sum(self, params: Mapping[str, Any]) -> bool: ...
+    def preset(self, n_rows: int | None, n_queries: int | None) -> dict[str, Any]: ...
+    def train(self, job: Job) -> Any: ...
+    def count_trees(self, booster: Any) -> int: ...
+    def finished(self, booster: Any, finish: Finish) -> Any: ...
+    def forest(self, booster: Any) -> Forest | None: ...
+    def predict(self, booster: Any, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
+        """By the first `trees` trees, or by all."""
 
-    def predict(self, booster: Any, matrix: Matrix, threads: int) -> np.ndarray: ...
     def importances(self, booster: Any) -> np.ndarray: ...
     def save(self, booster: Any, path: Path) -> None: ...
     def load(self, path: Path) -> Any: ...
+    def check_native(self, schema: Schema) -> None:
+        """Refuse to export a native model that would misread the table that it was trained on."""
 
-
-class Exporter(Host, Protocol):
-    def adopt(self, booster: Any) -> tuple[Any, list[str]]: ...
-    def trees(self, booster: Any, names: list[str]) -> list[Tree]: ...
-
-
-def get_exporter(name: str) -> Exporter:
-    if name == "catboost":
-        raise ValueError("A CatBoost run needs no export: its model.cbm is CatBoost's own file.")
-    return cast(Exporter, get_host(name))
-
-
-def get_host(name: str) -> Host:
-    check_choice("host", name, get_args(HostName))
-    import_extra(name, name)
-    return importlib.import_module(f"gbrank.hosts.{name}.booster")
+    def adopt(self, source: Any) -> tuple[Any, list[str]] | None:
+        """A user's own booster or estimator of this host, as a booster and its features' names."""
 
 
 def dense(matrix: Matrix) -> np.ndarray:

@@ -118,23 +118,7 @@ class Loss:
         return bind_kernel(self.kernel(targets), targets, self.teaches(targets), hessian_floor)
 
     def teaches(self, targets: Targets) -> np.ndarray:
-        """Find the queries that can give a gradient. A fit may leave out the others.
-
-        Parameters
-        ----------
-        targets : Targets
-            The labels and side data.
-
-        Returns
-        -------
-        bool array of shape (queries,)
-
-        Examples
-        --------
-        >>> import gbrank
-        >>> gbrank.BPR().teaches(Targets.checked([1, 0, 1, 1], group=[2, 2])).tolist()
-        [True, False]
-        """
+        """A mask of the queries that can give a gradient. A fit may leave out the others."""
         return targets.varies(targets.labels) if self.compares_rows else np.ones(len(targets.sizes), bool)
 
     def check_learnable(self, targets: Targets) -> None:
@@ -177,22 +161,7 @@ def register(name: str) -> Callable[[LossClass], LossClass]:
 
 
 def as_loss(loss: Loss | str | dict[str, Any]) -> Loss:
-    """Make a loss from any of the forms that stand for one.
-
-    Parameters
-    ----------
-    loss : Loss, str or dict
-        A loss, its name, or a mapping of "name" and its options.
-
-    Returns
-    -------
-    Loss
-
-    Examples
-    --------
-    >>> as_loss({"name": "rcr", "alpha": 0.9})
-    RCR(alpha=0.9)
-    """
+    """A loss from itself, its name, or a mapping of `name` and options."""
     if isinstance(loss, Loss):
         return loss
     if isinstance(loss, type):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import expit
 
 from gbrank.core.checks import check_choice, check_positive
 from gbrank.core.gains import GAINS, Gain, parse_metric
@@ -53,6 +54,10 @@ class Metric:
 
     def __str__(self) -> str:
         return f"{self.name}@{self.cutoff}" if self.cutoff else self.name
+
+    def reading(self, scores: np.ndarray, probabilities: Callable[[np.ndarray], np.ndarray] = expit) -> np.ndarray:
+        """What the metric takes of a model: its scores, or their probabilities."""
+        return probabilities(scores) if self.takes_probabilities else scores
 
     def sums(self, targets: Targets) -> PerQuery:
         raise NotImplementedError

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbrank.data.folds import split_units
 from gbrank.data.ranking_data import RankingData
 
 _CLICK_NOISE = 3
@@ -18,12 +17,12 @@ class Evidence(NamedTuple):
     """
 
     rows: int
-    queries: int  # Slates that share a split_by key count once.
+    queries: int  # Slates of one query count once.
     overstatement: float
 
     @classmethod
     def of(cls, data: RankingData) -> "Evidence":
-        queries = int(split_units(data.offsets, data.columns.get("split_by")).max()) + 1
+        queries = int(data.units.max()) + 1
         factor = len(data.group) / queries * (_CLICK_NOISE if data.columns.keys() & {"position", "propensity"} else 1)
         if "propensity" in data.columns and data.labels.any():
             weights = data.targets.debiased(np.ones(len(data.labels)))[data.labels != 0]

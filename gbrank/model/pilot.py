@@ -5,8 +5,12 @@ A metric needs a bias that stands still: judged by the bias being learned, round
 
 from gbrank.clicks.position_bias import propensities_from
 from gbrank.data.ranking_data import RankingData
-from gbrank.hosts.base import get_host
+from gbrank.hosts.base import Job
+from gbrank.hosts.bound_loss import BoundLoss
+from gbrank.hosts.registry import get_host
 from gbrank.losses import Softmax
+from gbrank.model.evidence import Evidence
+from gbrank.model.inputs import Inputs
 from gbrank.model.recipe import Recipe
 
 _TREES = 100
@@ -17,6 +21,9 @@ def with_learned_propensity(data: RankingData, source: RankingData, seed: int, t
     if "position" not in data.columns:
         return data
     # Softmax, because its offsets are the logs of examination rates.
-    recipe = Recipe(objective=Softmax(), params={"learning_rate": 0.2}, max_trees=_TREES, seed=seed, threads=threads)
-    bias = get_host(recipe.host).train(recipe.job(source.with_columns(sampling_probability=None))).position_bias
-    return data.with_columns(position=None, propensity=propensities_from(bias, data.columns["position"]))
+    recipe = Recipe(Softmax(), params={"learning_rate": 0.2}, n_jobs=threads)
+    source = Inputs(recipe, source).of(source)
+    loss = BoundLoss(Softmax(), source.targets.replacing(sampling_probability=None))
+    params = recipe.host_params(Evidence.of(source))
+    get_host(recipe.host).train(Job(source, loss, params, _TREES, recipe.threads, seed))
+    return data.with_columns(position=None, propensity=propensities_from(loss.position_bias, data.columns["position"]))

@@ -1,37 +1,31 @@
 """The options of a training, checked once for `Ranker` and for configs."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import dataclasses
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
-from gbrank.clicks.calibration import CalibrationMethod
+import numpy as np
+
 from gbrank.core.checks import check_choice, check_count, check_positive
-from gbrank.data.query_features import QueryFeatures
-from gbrank.data.ranking_data import RankingData
-from gbrank.hosts.base import Job, get_host
-from gbrank.losses import Loss, YetiRank
-from gbrank.metrics import Metric, as_metric
+from gbrank.core.gains import gain_for
+from gbrank.hosts.registry import get_host, host_threads
+from gbrank.hosts.settings import Use
+from gbrank.losses import LambdaLoss, LambdaRank, Loss, as_loss
+from gbrank.metrics import Empty, Metric, as_metric
 from gbrank.model.evidence import Evidence
-from gbrank.simd.threads import usable_threads
+from gbrank.model.options import Options, as_json, options_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """How to train. `Ranker` documents the fields."""
+@dataclass(kw_only=True)
+class Recipe(Options):
+    """With what only a config can ask for."""
 
-    objective: Loss | str = field(default_factory=YetiRank)  # Text names one of the host's own objectives.
-    host: str = "lightgbm"
-    params: dict[str, Any] = field(default_factory=dict)
+    objective: str | None = None  # One of the host's own, in place of the loss.
     preset: bool = True
-    metric: Metric | None = None
-    max_trees: int = 2000
-    min_trees: int = 400
-    patience: int = 100
-    validation_fraction: float = 0.2
-    refit: bool = True
-    query_features: QueryFeatures | None = None
-    calibration: CalibrationMethod | None = None
-    seed: int = 0
-    threads: int | None = None
+    empty: Empty = "skip"
+    random_state: int = 0
 
     def __post_init__(self) -> None:
         for name in ("max_trees", "min_trees", "patience"):
@@ -41,45 +35,63 @@ class Recipe:
         check_choice("refit", self.refit, (True, False))
         check_choice("query_features", self.query_features, ("zscore", "rank", None))
         check_choice("calibration", self.calibration, ("sigmoid", "isotonic", None))
-        check_count("The seed", self.seed, 0)
-        self._check_params(get_host(self.host).check_params(self.params))
-
-    def _check_params(self, params: dict[str, Any]) -> None:
-        if lengths := params.keys() & {"num_iterations", "early_stopping_round"}:
-            raise ValueError(f"params cannot set {lengths.pop()} or its aliases. Use max_trees and patience.")
-        for name, value in params.items():
-            if isinstance(value, dict):
-                raise ValueError(f"params cannot set {name} to a mapping, {value!r}. List a value for each feature.")
-            if name in ("num_class", "num_target") or str(value) == "gblinear":
-                raise ValueError(f"params cannot set {name} to {value!r}: a ranker is one sum of trees.")
-        if "dart" in (params.get("boosting"), params.get("booster")) and self.validation_fraction != 0:
+        check_count("The seed", self.random_state, 0)
+        if self.n_jobs is not None:
+            check_count("n_jobs", self.n_jobs, -(2**31))
+        host = get_host(self.host)
+        if self.objective is None and host.DEFAULT_OBJECTIVE:
             raise ValueError(
-                "dart changes earlier trees, so it cannot stop early. Set validation_fraction=0 and max_trees."
+                f"host {self.host!r} cannot run gbrank's losses. A config can name one of its own, as objective: "
+                f"{host.DEFAULT_OBJECTIVE}."
+            )
+        self.stopping_metric()
+        idle = [name for name in ("min_trees", "patience") if getattr(self, name) != getattr(Options, name)]
+        if idle and self.validation_fraction == 0 and self.objective is None:
+            warnings.warn(f"{idle[0]} does nothing, since validation_fraction=0 trains max_trees trees.", stacklevel=5)
+        if host.rewrites_trees(self.given_params("cluster")) and self.validation_fraction != 0:
+            raise ValueError(
+                "Dropout changes earlier trees, so it cannot stop early. Set validation_fraction=0 and max_trees."
             )
 
-    @property
-    def loss(self) -> Loss | None:
-        return None if isinstance(self.objective, str) else self.objective
+    @cached_property
+    def own_loss(self) -> Loss | None:
+        return None if self.objective else as_loss(self.loss)
 
     @property
     def calibrated_loss(self) -> bool:
-        return self.loss is not None and self.loss.calibrated
+        return self.own_loss is not None and self.own_loss.calibrated
 
-    def host_params(self, evidence: Evidence) -> dict[str, Any]:
+    @property
+    def threads(self) -> int:
+        return host_threads(self.n_jobs)
+
+    def for_labels(self, labels: np.ndarray) -> Self:
+        """With the gain that suits them, unless one was given. A loss that was only named takes it too."""
+        if self.gain is not None:
+            return self
+        gain, loss = gain_for(labels), self.loss
+        if gain == "linear" and isinstance(loss, str) and isinstance(self.own_loss, LambdaRank | LambdaLoss):
+            loss = dataclasses.replace(self.own_loss, gain=gain)
+        return dataclasses.replace(self, gain=gain, loss=loss)
+
+    def given_params(self, *also: Use) -> dict[str, Any]:
+        if not isinstance(self.params, dict | None):
+            raise ValueError(f"params must be a dict of the host's parameters, got {self.params!r}.")
+        uses: tuple[Use, ...] = ("tree", "objective") if self.objective else ("tree",)
+        return get_host(self.host).check_params(self.params or {}, (*uses, *also))
+
+    def host_params(self, evidence: Evidence, *also: Use) -> dict[str, Any]:
         host = get_host(self.host)
-        preset = host.preset(self.loss, evidence.rows, evidence.queries) if self.preset else {}
+        preset = host.preset(evidence.rows, evidence.queries) if self.preset else {}
         if host.L2 in preset:
             preset[host.L2] *= evidence.overstatement
-        return preset | host.check_params(self.params)
-
-    def mixes_trees(self, params: dict[str, Any]) -> bool:
-        """Whether `extra_trees` is on in these host parameters because the preset, not the caller, chose it."""
-        return bool(params.get("extra_trees")) and "extra_trees" not in get_host(self.host).check_params(self.params)
-
-    def job(self, data: RankingData) -> Job:
-        """A run of `max_trees` trees on all of `data`."""
-        params, threads = self.host_params(Evidence.of(data)), usable_threads(self.threads)
-        return Job(data, self.objective, params, self.max_trees, threads, self.seed, mix_trees=self.mixes_trees(params))
+        return preset | self.given_params(*also)
 
     def stopping_metric(self) -> Metric:
-        return self.metric or as_metric("logloss" if self.calibrated_loss else "ndcg@10")
+        name = self.metric or ("logloss" if self.calibrated_loss else "ndcg@10")
+        return as_metric(name, self.gain or "exponential", self.empty, self.max_label)
+
+    def stored_options(self) -> dict[str, Any]:
+        own = {"loss": f"the host's own {self.objective}"} if self.objective else {}
+        stored, usual = as_json(options_of(self) | own), as_json(options_of(Options()))
+        return {name: value for name, value in stored.items() if value != usual[name]}

@@ -1,10 +1,8 @@
 """Choosing the number of trees on held-out queries."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from gbrank.core.targets import Targets
 from gbrank.metrics import Metric
@@ -27,20 +25,17 @@ class Stopper:
 
     def __init__(self, metric: Metric, targets: Targets, min_trees: int, patience: int) -> None:
         self.curve: list[float] = []
-        self.seconds: list[float] = []
-        self._metric, self._scorer = metric, metric.bind(targets)
-        self._min_trees, self._patience = min_trees, patience
+        self.metric, self._scorer = metric, metric.bind(targets)
+        self._min_trees, self._patience, self.patience = min_trees, patience, max(patience, min_trees)
         self._best = self._late_best = _Best(0, -np.inf, np.empty(0))
-        self._began = time.perf_counter()
 
     def __call__(self, scores: np.ndarray, team: Team) -> bool:
         scores = np.require(scores, np.float64, ["C", "W"])
         if not np.isfinite(scores).all():
             raise ValueError(f"Scores stopped being finite at tree {len(self.curve) + 1}. Lower the learning rate.")
-        values = self._scorer.per_query(expit(scores) if self._metric.takes_probabilities else scores, team)
+        values = self._scorer.per_query(self.metric.reading(scores), team)
         self.curve.append(self._scorer.mean(values))
-        self.seconds.append(time.perf_counter() - self._began)
-        sign, trees = 1 if self._metric.maximize else -1, len(self.curve)
+        sign, trees = 1 if self.metric.maximize else -1, len(self.curve)
         now = _Best(trees, sign * self.curve[-1], sign * values)
         if now.merit > self._best.merit:
             self._best = now

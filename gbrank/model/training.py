@@ -10,10 +10,14 @@ from scipy.special import logit
 from gbrank.clicks.calibration import Calibrator, fit_calibrator
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix
-from gbrank.hosts.base import Job, Trained, get_host
+from gbrank.hosts.base import Job
+from gbrank.hosts.bound_loss import BoundLoss
+from gbrank.hosts.registry import get_host
+from gbrank.model.evidence import Evidence
+from gbrank.model.inputs import Inputs
 from gbrank.model.model import Model
 from gbrank.model.pilot import with_learned_propensity
-from gbrank.model.preparation import prepared, split
+from gbrank.model.preparation import needed_queries, scaled, split
 from gbrank.model.recipe import Recipe
 from gbrank.model.stopping import Stopper
 
@@ -23,58 +27,51 @@ _REFIT_SHARE = 0.1  # Holding out less than this costs too little to be worth a 
 class Fit(NamedTuple):
     model: Model
     curve: list[float]  # The held-out metric after each tree,
-    curve_seconds: list[float]  # and the time by then.
+    curve_seconds: list[float]  # and about the time by then.
     seconds: float
     params: dict[str, Any]
 
 
-class _Probe(NamedTuple):
-    """The first run, which leaves out any held-out queries. Without a refit, it is also the last."""
-
-    trained: Trained
-    trees: int
-    curve: list[float]
-    curve_seconds: list[float]
-
-
 def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
     """`validation` is separate data, which is never trained on; a mask of queries to hold out; or None, to draw one."""
-    began, host, schema = time.perf_counter(), get_host(recipe.host), data.schema
-    data = prepared(recipe, data)
-    train, valid = split(recipe, data, validation)
-    job = recipe.job(data)
-    if recipe.calibrated_loss and not job.params.get("linear_tree"):
-        job = replace(job, start=_base_logit(train))
+    began, host, options = time.perf_counter(), get_host(recipe.host), recipe.stored_options()
+    recipe = recipe.for_labels(data.labels)
+    if not (needed := needed_queries(recipe, data)).all():
+        data, validation = data.take(needed), validation[needed] if isinstance(validation, np.ndarray) else validation
+    inputs = Inputs(recipe, data)
+    data = inputs.of(scaled(recipe, data))
+    train, valid = split(recipe, data, inputs.of(validation) if isinstance(validation, RankingData) else validation)
+    params = inputs.host_params(recipe.host_params(Evidence.of(data)))
+    start = _base_logit(train) if recipe.calibrated_loss and not params.get("linear_tree") else 0.0
+
+    def job(rows: RankingData, trees: int) -> Job:
+        objective = BoundLoss(recipe.own_loss, rows.targets) if recipe.own_loss else str(recipe.objective)
+        return Job(rows, objective, params, trees, recipe.threads, recipe.random_state, start=start)
+
+    stopper, least = None, min(recipe.min_trees, recipe.max_trees)
+    last = job(train, least if valid is None and recipe.validation_fraction else recipe.max_trees)
     if valid is not None:
-        valid = with_learned_propensity(valid, train, recipe.seed, recipe.threads)
-    probe = _probe(recipe, replace(job, train=train, valid=valid))
-    refits = recipe.refit and 1 - len(train.labels) / len(data.labels) >= _REFIT_SHARE
-    final = host.train(replace(job, trees=probe.trees)) if refits else probe.trained
-    booster = host.finished(final.booster, probe.trees, data.features)
-    calibrator = Calibrator() if recipe.calibrated_loss else None
+        valid = with_learned_propensity(valid, train, recipe.random_state, recipe.threads)
+        if recipe.validation_fraction:
+            stopper = Stopper(recipe.stopping_metric(), valid.targets, least, recipe.patience)
+            last = replace(last, valid=valid, watch=stopper)
+    first = final = host.train(last)
+    curve = stopper.curve if stopper else []
+    curve_seconds = np.linspace(0, time.perf_counter() - began, len(curve) + 1)[1:].tolist()
+    trees = stopper.best_trees if stopper else host.count_trees(first)
+    if recipe.refit and 1 - len(train.labels) / len(data.labels) >= _REFIT_SHARE:
+        final = host.train(last := job(data, trees))
+    final_trees, calibrator = min(trees, host.count_trees(final)), Calibrator() if recipe.calibrated_loss else None
     if valid is not None and recipe.calibration is not None:
-        first = host.finished(probe.trained.booster, probe.trees, data.features) if refits else booster
-        scores = host.predict(first, valid.features, job.threads)
-        if refits:
-            scores = _rescaled(scores, *(host.predict(one, _sample(train), job.threads) for one in (first, booster)))
+        scores = host.predict(first, valid.features, recipe.threads, trees)
+        if final is not first:
+            scores = _rescaled(
+                scores, *(host.predict(one, _sample(train), last.threads, trees) for one in (first, final))
+            )
         calibrator = fit_calibrator(recipe.calibration, scores, valid.targets)
-    model = Model(recipe.host, booster, probe.trees, schema, recipe.query_features, calibrator, final.position_bias)
-    model.warn_if_constant()
-    seconds = time.perf_counter() - began - probe.trained.watching_seconds
-    return Fit(model, probe.curve, probe.curve_seconds, seconds, job.params)
-
-
-def _probe(recipe: Recipe, job: Job) -> _Probe:
-    host, min_trees = get_host(recipe.host), min(recipe.min_trees, recipe.max_trees)
-    if job.valid is None or recipe.validation_fraction == 0:
-        trees = recipe.max_trees if recipe.validation_fraction == 0 else min_trees
-        return _Probe(host.train(replace(job, valid=None, trees=trees)), trees, [], [])
-    stopper = Stopper(recipe.stopping_metric(), job.valid.targets, min_trees, recipe.patience)
-    trained = host.train(replace(job, watch=stopper, patience=max(recipe.patience, min_trees)))
-    seconds = stopper.seconds
-    if trained.watching_seconds:  # The trees were all grown before the first was watched.
-        seconds = np.linspace(0, seconds[-1] - trained.watching_seconds, len(seconds) + 1)[1:].tolist()
-    return _Probe(trained, stopper.best_trees, stopper.curve, seconds)
+    bias = {} if isinstance(last.objective, str) else last.objective.position_bias
+    model = inputs.model(final, final_trees, data.features, calibrator=calibrator, position_bias=bias, options=options)
+    return Fit(model, curve, curve_seconds, time.perf_counter() - began, params)
 
 
 def _sample(data: RankingData) -> Matrix:

@@ -4,28 +4,36 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from gbrank.serving.trees import Split, Tree, lowest_leaf
+import numpy as np
+
+from gbrank.serving.forest import Forest, float32_above
 
 
-def tree_json(trees: list[Tree], names: list[str]) -> tuple[list[dict[str, Any]], float]:
+def tree_json(forest: Forest, names: list[str]) -> tuple[list[dict[str, Any]], float]:
     """The trees, and what was added to every score. Lucene refuses negative scores, so no leaf stays negative."""
-    shifts = [max(-lowest_leaf(tree), 0.0) for tree in trees]
-    nodes = [_node(tree, shift, names, itertools.count(), 0) for tree, shift in zip(trees, shifts, strict=True)]
-    return nodes, sum(shifts)
+    if forest.sets:
+        raise ValueError(
+            f"This format has no categorical splits, and {names[forest.feature[min(forest.sets)]]!r} has one."
+        )
+    values, thresholds = forest.value.copy(), float32_above(forest.threshold)
+    values[: forest.starts[1]] += forest.base
+    shifts = -np.minimum.reduceat(np.where(forest.feature < 0, values, 0), forest.starts[:-1]).clip(max=0)
+    values += np.repeat(shifts, np.diff(forest.starts))
 
+    def nested(node: int, ids: Iterator[int], depth: int) -> dict[str, Any]:
+        node_id = next(ids)
+        if forest.feature[node] < 0:
+            return {"nodeid": node_id, "leaf": float(values[node])}
+        yes, no = (nested(child[node], ids, depth + 1) for child in (forest.left, forest.right))
+        return {
+            "nodeid": node_id,
+            "depth": depth,
+            "split": names[forest.feature[node]],
+            "split_condition": float(thresholds[node]),
+            "yes": yes["nodeid"],
+            "no": no["nodeid"],
+            "missing": (yes if forest.missing_left[node] else no)["nodeid"],
+            "children": [yes, no],
+        }
 
-def _node(tree: Tree, shift: float, names: list[str], ids: Iterator[int], depth: int) -> dict[str, Any]:
-    node_id = next(ids)
-    if not isinstance(tree, Split):
-        return {"nodeid": node_id, "leaf": tree + shift}
-    yes, no = (_node(child, shift, names, ids, depth + 1) for child in (tree.left, tree.right))
-    return {
-        "nodeid": node_id,
-        "depth": depth,
-        "split": names[tree.feature],
-        "split_condition": tree.threshold,
-        "yes": yes["nodeid"],
-        "no": no["nodeid"],
-        "missing": (yes if tree.missing_goes_left else no)["nodeid"],
-        "children": [yes, no],
-    }
+    return [nested(root, itertools.count(), 0) for root in forest.starts[:-1]], float(shifts.sum())

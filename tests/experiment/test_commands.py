@@ -81,8 +81,8 @@ def test_a_damaged_or_newer_run_is_refused(cli):
     model, manifest = Path("runs/c/model.txt"), Path("runs/c/manifest.json")
     model.write_text(model.read_text()[:-500])
     assert "damaged" in cli("predict runs/c test.csv", fails=True)
-    manifest.write_text(manifest.read_text().replace('"gbrank_format": 1', '"gbrank_format": 2'))
-    assert "format 2" in cli("predict runs/c test.csv", fails=True)
+    manifest.write_text(manifest.read_text().replace('"gbrank_format": 2', '"gbrank_format": 3'))
+    assert "format 3" in cli("predict runs/c test.csv", fails=True)
 
 
 def test_a_kill_at_any_step_leaves_the_old_run_the_new_one_or_none(cli):
@@ -140,7 +140,7 @@ def test_an_interrupted_compare_continues_but_never_reuses_a_stale_fit(cli, monk
     )
 
     def fit_but_fail_once(recipe, data, validation):
-        fitted.append((recipe.loss.name, set(data.qid), set(data.query_ids[validation])))
+        fitted.append((recipe.own_loss.name, set(data.qid), set(data.query_ids[validation])))
         if len(fitted) == 5:
             raise OSError("interrupted")
         return fit(recipe, data, validation)
@@ -207,7 +207,7 @@ def test_a_click_log_with_hints_calibration_and_values(cli):
         ("modle: {}", "Unknown key 'modle'. Did you mean 'model'?"),
         ("data: {lable: y}", "data: Unknown key 'lable'. Did you mean 'label'?"),
         ("model: {max_trees: 0}", "model.max_trees"),
-        ("model: {host: catboost, loss: bpr}", "CatBoost cannot run"),
+        ("model: {host: catboost, loss: bpr}", "'catboost' cannot run"),
         ("model: {loss: {name: sum}}", "terms"),
         ("seed: 1\nseed: 2", "line 2 repeats the key 'seed'"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
@@ -226,7 +226,7 @@ def test_a_bad_config_gives_one_message(cli, config, message):
 @pytest.mark.parametrize("path", sorted((support.ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_config_learns_in_both_hosts(path):
     config, (X, y, qid, _), (X_new, y_new, qid_new, _) = load_config(path)[0], support.toy(), support.toy(seed=1)
-    for loss in {model.recipe().loss for model in config.models or [config.single_model()]} - {None}:
+    for loss in {model.recipe().own_loss for model in config.models or [config.single_model()]} - {None}:
         for host in support.HOSTS:
             ranker = gbrank.Ranker(loss, host, **support.QUICK).fit(X, np.sign(y) if loss.calibrated else y, qid)
             assert ranker.score(X_new, y_new, qid_new) > 0.8

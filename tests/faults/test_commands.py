@@ -15,7 +15,7 @@ from distributed import LocalCluster
 import gbrank
 from gbrank.experiment import cross_validation
 from gbrank.experiment.config import load_config
-from gbrank.hosts.base import get_host
+from gbrank.hosts.registry import get_host
 from tests import support
 
 TRAIN = "data: {path: train.csv}\nmodel: {max_trees: 5}\n"
@@ -25,8 +25,10 @@ TUNE = TRAIN + "folds: 3\ntrials: 2\n"
 
 
 @pytest.fixture
-def trained_on(monkeypatch):
-    """The query ids of each training that reaches LightGBM."""
+def trained_on(cli, monkeypatch):
+    """The query ids of each training that reaches LightGBM. Every query gets two labels, so that none is skipped."""
+    ranked = pl.col("a").rank().over("qid")
+    pl.read_csv("train.csv").with_columns(label=(ranked > 6).cast(int) + (ranked > 9)).write_csv("train.csv")
     host, seen = get_host("lightgbm"), []
     train = host.train
 

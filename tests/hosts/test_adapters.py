@@ -7,9 +7,9 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
+from scipy.special import expit
 
 import gbrank
-from gbrank.hosts import callbacks
 from gbrank.metrics import METRICS
 from gbrank.simd.threads import Team, usable_threads
 from tests import support
@@ -107,7 +107,7 @@ def test_every_metric_works_as_a_callback(host, name):
         booster = xgb.train(
             gbrank.xgboost_params("bce"), data, 3, evals=[(data, "a")], obj=objective(host, "bce"), **options
         )
-    expected = gbrank.evaluate(callbacks.expit(predict(booster, X).astype(float)), y, qid, name, query_weights=weights)
+    expected = gbrank.evaluate(expit(predict(booster, X).astype(float)), y, qid, name, query_weights=weights)
     assert log["a"][name][-1] == pytest.approx(expected[name], abs=2e-6)
 
 

@@ -12,6 +12,7 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 import gbrank
 from gbrank import Ranker
 from tests import support
+from tests.engines import elasticsearch_scores
 from tests.support import HOSTS, QUICK
 
 LIBRARIES = {"lightgbm": lgb, "xgboost": xgb}
@@ -33,24 +34,6 @@ def splits_of(node):
             yield from splits_of(child)
 
 
-def plugin_scores(trees, X, names):
-    """The plugins' rules: go to `yes` where float32 x < condition, to `missing` for NaN, and add leaves in float32."""
-
-    def leaf(node, row):
-        while "leaf" not in node:
-            assert [child["nodeid"] for child in node["children"]] == [node["yes"], node["no"]]
-            value = row[names.index(node["split"])]
-            target = (
-                node["missing"]
-                if np.isnan(value)
-                else node["yes" if value < np.float32(node["split_condition"]) else "no"]
-            )
-            node = next(child for child in node["children"] if child["nodeid"] == target)
-        return np.float32(node["leaf"])
-
-    return np.array([sum(leaf(tree, row) for tree in trees) for row in X])
-
-
 @pytest.fixture(scope="module", params=HOSTS)
 def case(request, tmp_path_factory):
     """A model, its files, and rows that hold missing values or lie at and beside its thresholds."""
@@ -68,7 +51,7 @@ def case(request, tmp_path_factory):
 
 def test_the_plugins_rules_give_the_scores_up_to_the_shift(case):
     ranker, _, exported, rows = case
-    scores = plugin_scores(json.loads(exported.path.read_text()), rows, exported.features)
+    scores = elasticsearch_scores(exported, rows)
     assert scores.min() >= 0 > ranker.predict(rows).min()
     np.testing.assert_allclose(scores - exported.shift, ranker.predict(rows), atol=1e-5)
 
@@ -111,7 +94,7 @@ def test_a_plain_booster_with_a_base_score(host, tmp_path):
         {"objective": "poisson" if host == "lightgbm" else "count:poisson"}, support.dataset(host, X, y, group), 5
     )
     exported = gbrank.export(booster, tmp_path / "trees.json", "elasticsearch")
-    scores = plugin_scores(json.loads(exported.path.read_text()), X[:300], exported.features)
+    scores = elasticsearch_scores(exported, X[:300])
     np.testing.assert_allclose(scores - exported.shift, np.log(support.predict(booster, X[:300])), atol=1e-5)
     native = LIBRARIES[host].Booster(model_file=gbrank.export(booster, tmp_path / "model.ubj").path)
     np.testing.assert_array_equal(support.predict(native, X), support.predict(booster, X))

@@ -33,6 +33,8 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
         A file, or a folder of Parquet files.
     like : RankingData, optional
         Data whose features and category codes the result is to have, such as the training set.
+    **columns
+        The keywords below, which say what each column is.
     qid, label : str, optional
         The columns of query ids and labels. Usual names, such as query_id and relevance, are found unasked.
     features : str or list of str, optional
@@ -103,8 +105,8 @@ def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection
     if schema.named:
         columns = dataclasses.replace(columns, features=schema.names, drop=(), categorical=list(schema.categories))
     data = read_columns(path, columns, optional)
-    if data.schema == schema:
-        return data
+    if (data.schema.names, data.schema.categories) == (schema.names, schema.categories):
+        return dataclasses.replace(data, schema=schema)
     table = data.table
     if schema.named:  # The reader has matched names in any letter case, and put the columns in the order asked for.
         new_name = dict(zip(data.feature_names, schema.names, strict=True))

@@ -1,7 +1,7 @@
 """From a table whose columns have roles to a dataset."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -51,6 +51,7 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     }
     wants_features = columns.features is None or len(columns.features) > 0
     schema = Schema.infer(parsed[:, layout.features], layout.categorical) if wants_features else Schema([])
+    schema = replace(schema, spellings=None) if table.is_text else schema
     labels = values.pop("label", np.full(frame.height, np.nan))
     grouping = Grouping.of(values.pop("qid"))
     return RankingData.from_rows(schema.encode(parsed), labels, grouping, schema, values, layout.roles)

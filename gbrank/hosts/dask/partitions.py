@@ -31,6 +31,11 @@ class Partitions:
     schema: Schema
     channel: str | None
 
+    @property
+    def role(self) -> str:
+        """What the channel is to a worker. A query's weight travels as that of each of its rows."""
+        return "weight" if self.channel in (None, "query_weight") else str(self.channel)
+
     def array(self, take: Callable[..., np.ndarray], shapes: list[tuple[int, ...]], *per_part: Any) -> da.Array:
         """A Dask array of `take(partition, ...)`, made where each partition lies."""
         parts = zip(self.futures, self.workers, *per_part, strict=True)
@@ -104,7 +109,9 @@ def _schema(frame: dd.DataFrame, features: list[str], categorical: list[str]) ->
     """With the categories of the whole frame, so that all workers use the same codes."""
     listed = Schema.infer(frame[features].head(0, compute=True), categorical).categories
     values = {name: frame[[name]].drop_duplicates().compute() for name in listed}
-    return Schema(features, {name: Schema.infer(column, [name]).categories[name] for name, column in values.items()})
+    inferred = {name: Schema.infer(column, [name]) for name, column in values.items()}
+    spellings = {name: schema.spelling(name) for name, schema in inferred.items()}
+    return Schema(features, {name: schema.categories[name] for name, schema in inferred.items()}, True, spellings)
 
 
 def _as_data(

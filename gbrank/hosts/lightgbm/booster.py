@@ -1,5 +1,6 @@
 """Training, predicting and saving with LightGBM."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -7,111 +8,108 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
-from gbrank.core.gains import gains_of
-from gbrank.data.ranking_data import RankingData
+from gbrank.core.gains import gain_for, gains_of
 from gbrank.data.schema import Matrix, Schema
-from gbrank.hosts.base import Job, Trained
-from gbrank.hosts.callbacks import attach
-from gbrank.hosts.lightgbm.adapters import lightgbm_objective, lightgbm_team
-from gbrank.hosts.lightgbm.params import SEARCH_SPACE, check_params, preset
-from gbrank.hosts.lightgbm.random_trees import prepare_next_tree
-from gbrank.hosts.lightgbm.thresholds import with_float32_thresholds
-from gbrank.hosts.lightgbm.trees import trees
-
-__all__ = ["SEARCH_SPACE", "check_params", "preset", "trees"]
+from gbrank.hosts.base import Finish, Job
+from gbrank.hosts.lightgbm.adapters import lightgbm_team
+from gbrank.hosts.lightgbm.model_text import ModelText, native_names, with_objective
+from gbrank.hosts.lightgbm.params import SEARCH_SPACE, preset  # noqa: F401
+from gbrank.hosts.lightgbm.random_trees import mixer_for
+from gbrank.hosts.lightgbm.settings import by_feature, check_params, is_plain_sum, rewrites_trees  # noqa: F401
+from gbrank.serving.forest import Forest
 
 MODEL_FILE = "model.txt"
 L2 = "lambda_l2"
+DEFAULT_OBJECTIVE: str | None = None
+IN_FLOAT32 = False
+# With its filter on, LightGBM fails on data too small to split, where gbrank would explain.
+QUIET = {"metric": "None", "verbosity": -1, "feature_pre_filter": False}
+_MOST_STALLS = 20
 
 
-def train(job: Job) -> Trained:
-    params = {"metric": "None", "verbosity": -1, "seed": job.seed, "num_threads": job.threads} | job.params
-    labels, objective = job.train.labels, None
+class _Rounds:
+    """The callbacks of one run. LightGBM drops a tree that finds no split, so they count trees and not rounds."""
+
+    def __init__(self, job: Job, params: dict[str, Any]) -> None:
+        self._job, self._team, self._mixer = job, lightgbm_team(params), mixer_for(params)
+        self._booster: Any = None
+        self._enough = False
+
+    def before_tree(self, state: Any) -> None:
+        self._booster = state.model
+        if self._mixer is not None:
+            self._mixer(state.model)
+
+    before_tree.before_iteration = True  # type: ignore[attr-defined]
+    before_tree.order = 0  # type: ignore[attr-defined]
+
+    def gradients(self, scores: np.ndarray, _: Any) -> Any:
+        assert not isinstance(self._job.objective, str)
+        return self._job.objective(scores, self._team)
+
+    def measure(self, scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
+        watch = self._job.watch
+        assert watch is not None
+        if len(watch.curve) < self._booster.current_iteration():
+            self._enough = watch(scores, self._team)
+        return str(watch.metric), watch.curve[-1], watch.metric.maximize
+
+    def after_tree(self, state: Any) -> None:
+        grown = state.model.current_iteration()
+        if self._enough or grown >= self._job.trees or state.iteration >= 2 * grown + _MOST_STALLS:
+            raise lgb.EarlyStopException(grown - 1, state.evaluation_result_list)
+
+
+def train(job: Job) -> lgb.Booster:
+    params = QUIET | {"seed": job.seed, "num_threads": job.threads} | job.params
+    rounds, data, labels = _Rounds(job, params), job.train, job.train.labels
+    fields: dict[str, Any] = {"categorical_feature": data.schema.categorical}
     if isinstance(job.objective, str):
         params["objective"] = job.objective
-        if job.objective == "lambdarank":  # It takes labels only as indices into a table of gains.
+        fields |= {"group": data.group, "weight": data.targets.weights(), "position": data.columns.get("position")}
+        if job.objective == "lambdarank" and "label_gain" not in params:  # It takes labels only as indices into gains.
             grades, labels = np.unique(labels, return_inverse=True)
-            params.setdefault("label_gain", gains_of(grades, "exponential").tolist())
+            params["label_gain"] = gains_of(grades, gain_for(grades)).tolist()
     else:
-        params["objective"] = objective = lightgbm_objective(job.objective)
-    train_set = _dataset(job.train, labels, params)
-    if objective is not None:
-        attach(
-            train_set,
-            **{name: job.train.columns.get(name) for name in ("propensity", "position", "sampling_probability")},
-        )
-    elif "position" in job.train.columns:
-        train_set.set_position(job.train.columns["position"])
-
-    def watch(scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
-        return "stop", float(job.watch is not None and job.watch(scores, lightgbm_team(params))), True
-
-    def after_tree(state: Any) -> None:
-        if job.mix_trees:
-            prepare_next_tree(state.model)
-        if any(result[1] == "stop" and result[2] for result in state.evaluation_result_list):
-            raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
-
-    valid_sets = [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, train_set)]
-    for dataset, data in zip((train_set, *valid_sets), (job.train, job.valid), strict=False):
-        if job.start and data is not None:
-            dataset.set_init_score(np.full(len(data.labels), job.start))
+        params["objective"] = lambda scores, dataset: rounds.gradients(scores, dataset)  # LightGBM copies a method.
+    datasets = [lgb.Dataset(data.features, labels, feature_name=native_names(data.feature_names), **fields)]
+    datasets += [] if job.valid is None else [lgb.Dataset(job.valid.features, job.valid.labels, datasets[0])]
+    for dataset in datasets if job.start else ():
+        dataset.set_init_score(np.full(len(dataset.label), job.start))  # type: ignore[arg-type]
+    options: dict[str, Any] = {"feval": job.watch and rounds.measure, "keep_training_booster": True}
+    options["callbacks"] = [rounds.before_tree, rounds.after_tree]
     try:
-        booster = lgb.train(params, train_set, job.trees, valid_sets, feval=watch, callbacks=[after_tree])
+        booster = lgb.train(params, datasets[0], 2 * job.trees + _MOST_STALLS, datasets[1:], ["held_out"], **options)
     except lgb.basic.LightGBMError as error:
         if "num_features()) > (0)" in str(error):
             raise ValueError("No feature has two values in enough rows to split on (min_data_in_bin).") from error
         raise ValueError(f"LightGBM refused to train: {error}") from error
-    if job.start:
-        for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][0]["num_leaves"]):
-            booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + job.start)
-    return Trained(with_categories(booster, job.train.schema), objective)
-
-
-def with_categories(booster: lgb.Booster, schema: Schema) -> lgb.Booster:
-    """So that the native model gives a pandas frame's categories the codes that it was trained on."""
-    typed = [
-        [int(text) for text in texts] if all(map(_is_whole, texts)) else texts for texts in schema.categories.values()
-    ]
-    booster.pandas_categorical = typed or None
+    for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][0]["num_leaves"]) if job.start else ():
+        booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + job.start)
     return booster
 
 
-def _is_whole(text: str) -> bool:
-    return re.fullmatch(r"0|-?[1-9][0-9]*", text) is not None
+def count_trees(booster: lgb.Booster) -> int:
+    return booster.current_iteration()
 
 
-def _dataset(data: RankingData, labels: np.ndarray, params: dict[str, Any]) -> lgb.Dataset:
-    names, categorical = native_names(data.feature_names), data.schema.categorical
-    # With its filter on, LightGBM fails on data too small to split, where gbrank would explain.
-    params.setdefault("feature_pre_filter", False)
-    return lgb.Dataset(
-        data.features,
-        labels,
-        group=data.group,
-        weight=data.targets.weights(),
-        feature_name=names,
-        categorical_feature=categorical,
-    )
+def finished(booster: lgb.Booster, finish: Finish) -> lgb.Booster:
+    text = ModelText(booster.model_to_string(num_iteration=finish.trees))
+    text.rewrite(finish.edit(text.forest()))
+    text.widen(native_names(finish.schema.names), finish.kept)
+    # With these, LightGBM gives a pandas frame's categories the codes that it was trained on. An empty list refuses.
+    spelt = [finish.schema.spelling(name) for name in finish.schema.categories]
+    categories = json.dumps([] if None in spelt else spelt or None)
+    text.trailer = re.sub(r"\npandas_categorical:.*", "", text.trailer) + f"\npandas_categorical:{categories}\n"
+    return lgb.Booster(model_str=str(text))
 
 
-def native_names(names: list[str]) -> list[str]:
-    """LightGBM refuses punctuation in names, and rewrites spaces."""
-    cleaned = [re.sub(r'[\s",:\[\]{}=]', "_", name) or "_" for name in names]
-    return cleaned if len(set(cleaned)) == len(names) else [f"{name}_{index}" for index, name in enumerate(cleaned)]
+def forest(booster: lgb.Booster) -> Forest:
+    return ModelText(booster.model_to_string()).forest()
 
 
-def adopt(booster: lgb.Booster) -> tuple[lgb.Booster, list[str]]:
-    """A user's own booster, and its features' names. LightGBM itself leaves out the trees after the best round."""
-    return booster, booster.feature_name()
-
-
-def finished(booster: lgb.Booster, count: int, features: Matrix) -> lgb.Booster:
-    return lgb.Booster(model_str=with_float32_thresholds(booster.model_to_string(num_iteration=count), features))
-
-
-def predict(booster: lgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
-    return np.asarray(booster.predict(matrix, raw_score=True, num_threads=threads))
+def predict(booster: lgb.Booster, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
+    return np.asarray(booster.predict(matrix, num_iteration=trees, raw_score=True, num_threads=threads))
 
 
 def importances(booster: lgb.Booster) -> np.ndarray:
@@ -119,13 +117,26 @@ def importances(booster: lgb.Booster) -> np.ndarray:
 
 
 def save(booster: lgb.Booster, path: Path) -> None:
-    """onnxmltools refuses a model with no objective. "regression" is the one that leaves scores as they are."""
-    text = booster.model_to_string()
-    if "\nobjective=" not in text.partition("\nfeature_names=")[0]:
-        text = text.replace("\nfeature_names=", "\nobjective=regression\nfeature_names=", 1)
-        text = text.replace("\n[objective: custom]\n", "\n[objective: regression]\n")
-    path.write_bytes(text.encode())
+    path.write_bytes(with_objective(booster.model_to_string()).encode())
 
 
 def load(path: Path) -> lgb.Booster:
     return lgb.Booster(model_str=path.read_text("utf-8"))
+
+
+def check_native(schema: Schema) -> None:
+    if unspelt := [name for name in schema.categories if schema.spelling(name) is None]:
+        raise ValueError(
+            f"A LightGBM file cannot list the categories of {unspelt[0]!r}, which must be text, numbers or booleans, "
+            "each spelt one way. Convert the column, as with .astype(str), and train again."
+        )
+
+
+def adopt(source: Any) -> tuple[lgb.Booster, list[str]] | None:
+    """LightGBM itself leaves out the trees after the best round."""
+    booster = source.booster_ if isinstance(source, lgb.LGBMModel) else source
+    return (booster, booster.feature_name()) if isinstance(booster, lgb.Booster) else None
+
+
+def use_one_thread() -> None:
+    lgb.basic._LIB.LGBM_SetMaxThreads(1)  # Saving and loading take no thread count.

@@ -10,95 +10,115 @@ import numpy as np
 import xgboost as xgb
 from scipy import sparse
 
-from gbrank.core.gains import gains_of
+from gbrank.core.gains import gain_for, gains_of
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
-from gbrank.hosts.base import Job, Trained, dense
-from gbrank.hosts.callbacks import attach, attached
-from gbrank.hosts.xgboost.adapters import xgboost_objective, xgboost_team
-from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, check_params, preset
-from gbrank.hosts.xgboost.trees import trees
-
-__all__ = ["SEARCH_SPACE", "check_params", "preset", "trees"]
+from gbrank.hosts.base import Finish, Job, dense
+from gbrank.hosts.xgboost.adapters import xgboost_team
+from gbrank.hosts.xgboost.model_json import ModelJson, with_plain_base
+from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, preset  # noqa: F401
+from gbrank.hosts.xgboost.settings import by_feature, check_params, is_plain_sum, rewrites_trees  # noqa: F401
+from gbrank.serving.forest import Forest
 
 MODEL_FILE = "model.json"
 L2 = "reg_lambda"
+DEFAULT_OBJECTIVE: str | None = None
+IN_FLOAT32 = True
 _BATCH_CELLS = 2**24
 
 
-def train(job: Job) -> Trained:
+def train(job: Job) -> xgb.Booster:
     try:
         return _train(job)
     except xgb.core.XGBoostError as error:
         raise ValueError(f"XGBoost refused to train: {str(error).partition('Stack trace')[0].strip()}") from error
 
 
-def _train(job: Job) -> Trained:
-    params = {"seed": job.seed, "nthread": job.threads} | job.params
-    labels, objective = job.train.labels, None
-    if isinstance(job.objective, str):
-        if "weight" in job.train.columns:
+def _train(job: Job) -> xgb.Booster:
+    params, data, objective = {"seed": job.seed, "nthread": job.threads} | job.params, job.train, job.objective
+    fields: dict[str, Any] = {}
+    if isinstance(objective, str):
+        if "weight" in data.columns:
             raise ValueError("XGBoost's own ranking objectives take query weights, not row weights.")
-        params["objective"] = job.objective
-        if job.objective == "rank:ndcg" and "ndcg_exp_gain" not in params:  # Its own gain needs whole labels.
-            labels, params["ndcg_exp_gain"] = gains_of(labels, "exponential"), False
+        params["objective"] = objective
+        fields = {"label": data.labels, "group": data.group, "weight": data.targets.query_weights}
+        if objective == "rank:ndcg" and "ndcg_exp_gain" not in params:  # Its own gain needs whole labels.
+            fields["label"], params["ndcg_exp_gain"] = gains_of(data.labels, gain_for(data.labels)), False
     else:
-        params, objective = CUSTOM_OBJECTIVE | {"base_score": job.start} | params, xgboost_objective(job.objective)
-    matrices = [_matrix(job.train, params, label=labels, group=job.train.group, weight=job.train.targets.query_weights)]
-    attach(
-        matrices[0],
-        **{name: job.train.columns.get(name) for name in ("propensity", "position", "sampling_probability")},
-    )
-    if "weight" in job.train.columns:  # A DMatrix with groups has no place for them.
-        attached(matrices[0])["weight"] = job.train.columns["weight"]
-    if job.valid is not None:
-        matrices.append(_matrix(job.valid, params))
+        params = CUSTOM_OBJECTIVE | {"base_score": job.start} | params
+    matrices = [_matrix(data, params, **fields), *([] if job.valid is None else [_matrix(job.valid, params)])]
     booster = xgb.Booster(params, matrices)
+    team = xgboost_team(booster)
     for tree in range(job.trees):
-        booster.update(matrices[0], tree, objective)
-        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True), xgboost_team(booster)):
+        booster.update(matrices[0], tree, None if isinstance(objective, str) else lambda s, _: objective(s, team))
+        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True), team):
             break
-    return Trained(booster.copy(), objective)
+    return booster
 
 
 def _matrix(data: RankingData, params: dict[str, Any], **fields: Any) -> xgb.DMatrix:
-    types = feature_types(data.schema)
-    return xgb.DMatrix(
-        dense(data.features), nthread=params["nthread"], feature_types=types, enable_categorical=True, **fields
-    )
+    features, types = dense(data.features), feature_types(data.schema)
+    if sparse.issparse(data.features):  # Served on such rows, XGBoost cannot tell a missing value from 0.
+        features[np.isnan(features)] = 0
+    return xgb.DMatrix(features, nthread=params["nthread"], feature_types=types, enable_categorical=True, **fields)
 
 
 def feature_types(schema: Schema) -> list[str] | None:
     return ["c" if name in schema.categories else "q" for name in schema.names] if schema.categories else None
 
 
-def adopt(booster: xgb.Booster) -> tuple[xgb.Booster, list[str]]:
-    """A user's own booster, and its features' names. All its trees stay, as they do in its own `predict`."""
-    return booster, list(booster.feature_names or (f"f{index}" for index in range(booster.num_features())))
+def count_trees(booster: xgb.Booster) -> int:
+    return booster.num_boosted_rounds()
 
 
-def finished(booster: xgb.Booster, count: int, features: Matrix) -> xgb.Booster:
-    return booster[:count]
+def finished(booster: xgb.Booster, finish: Finish) -> xgb.Booster:
+    model = ModelJson(booster[: finish.trees])
+    model.rewrite(finish.edit(model.forest()))
+    model.widen(len(finish.schema.names), feature_types(finish.schema))
+    return xgb.Booster(model_file=bytearray(bytes(model)))
 
 
-def predict(booster: xgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
-    booster.set_param({"nthread": threads})
+def forest(booster: xgb.Booster) -> Forest:
+    return ModelJson(booster).forest()
+
+
+def predict(booster: xgb.Booster, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
     step = max(1, _BATCH_CELLS // matrix.shape[1]) if sparse.issparse(matrix) else matrix.shape[0]
     batches = (dense(matrix[start : start + step]) for start in range(0, matrix.shape[0], step))
-    return np.concatenate(
-        [booster.inplace_predict(batch, predict_type="margin") for batch in batches], dtype=np.float64
-    )
+    with xgb.config_context(nthread=threads):  # Unlike the booster's own setting, this belongs to the calling thread.
+        return np.concatenate([booster.inplace_predict(one, (0, trees), "margin") for one in batches], dtype=float)
 
 
 def importances(booster: xgb.Booster) -> np.ndarray:
-    gains = booster.get_score(importance_type="total_gain")
-    return np.array([gains.get(f"f{index}", 0.0) for index in range(booster.num_features())])
+    gains = np.zeros(booster.num_features())
+    for name, gain in booster.get_score(importance_type="total_gain").items():
+        gains[int(name[1:])] = gain
+    return gains
 
 
 def save(booster: xgb.Booster, path: Path) -> None:
     """By XGBoost's own rule: JSON under a name that ends in .json, and its binary form under any other."""
-    path.write_bytes(booster.save_raw("json" if path.suffix.lower() == ".json" else "ubj"))
+    path.write_bytes(with_plain_base(booster.save_raw("json" if path.suffix.lower() == ".json" else "ubj")))
 
 
 def load(path: Path) -> xgb.Booster:
-    return xgb.Booster(model_file=bytearray(path.read_bytes()))
+    return xgb.Booster(model_file=with_plain_base(path.read_bytes()))
+
+
+def check_native(schema: Schema) -> None:
+    """An XGBoost model takes codes, whatever they stand for."""
+
+
+def adopt(source: Any) -> tuple[xgb.Booster, list[str]] | None:
+    """As in their own `predict`, a booster keeps all its trees, and an estimator those up to its best round."""
+    booster = source
+    if isinstance(source, xgb.XGBModel):
+        booster = source.get_booster()
+        booster = booster[: source.best_iteration + 1] if hasattr(source, "best_iteration") else booster
+    if not isinstance(booster, xgb.Booster):
+        return None
+    return booster, list(booster.feature_names or (f"f{index}" for index in range(booster.num_features())))
+
+
+def use_one_thread() -> None:
+    xgb.set_config(nthread=1)
