@@ -98,7 +98,7 @@ class Ranker(Options, BaseEstimator):
 
     # With metadata routing on, these reach the estimator without a call to set_fit_request.
     __metadata_request__fit = dict.fromkeys(("qid", *SIDE_ROLES), True)
-    __metadata_request__score = dict.fromkeys(("qid", *SIDE_ROLES.keys() - {"split_by"}), True)
+    __metadata_request__score = dict.fromkeys(("qid", *SIDE_ROLES.keys() - {"split_by", "time"}), True)
     __metadata_request__predict = dict.fromkeys(("qid",), True)
     __metadata_request__predict_proba = dict.fromkeys(("qid",), True)
 

@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gbrank.core.checks import as_ids, as_numbers, require
+from gbrank.core.times import as_times
 
 
 class Role(NamedTuple):
-    kind: Literal["number", "id"] = "number"
+    kind: Literal["number", "id", "time"] = "number"
     keyword: str | None = None  # Its name in `Ranker.fit`, if it is side data of a training.
     rule: str = "a finite number"
     holds: Callable[[np.ndarray], np.ndarray] = np.isfinite
@@ -29,6 +30,7 @@ ROLES = {
     "position": Role("number", "position", *_COUNT, np.int32),
     "sampling_probability": Role("number", "sampling_probability", *_CHANCE),
     "split_by": Role("id", "split_by"),
+    "time": Role("time", "time"),
     "value": Role("number", None, *_NOT_NEGATIVE),
     "score": Role(),
     "doc_id": Role("id"),
@@ -41,6 +43,8 @@ def as_role(role: str, values: Any, name: str, length: int | None, unit: str = "
     kind, _, rule, holds, dtype = ROLES[role]
     if kind == "id":
         return as_ids(values, length, name)
+    if kind == "time":
+        return as_times(values, length, name)
     numbers = as_numbers(values, name, length, unit)
     require(holds(numbers), numbers, name, rule, unit)
     return numbers.astype(dtype or numbers.dtype, copy=False)

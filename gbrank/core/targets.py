@@ -55,6 +55,11 @@ class Targets:
         return self.side.get("sampling_probability")
 
     @cached_property
+    def query_times(self) -> np.ndarray | None:
+        """Each query's earliest row's time."""
+        return self.per_query(np.minimum, self.side["time"]) if "time" in self.side else None
+
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.offsets)
 

@@ -36,6 +36,42 @@ def held_out(units: np.ndarray, fraction: float, seed: int, useful: np.ndarray) 
     return np.ceil((places + 1) * fraction) > np.ceil(places * fraction)
 
 
+def latest(query_times: np.ndarray, fraction: float, useful: np.ndarray) -> np.ndarray | None:
+    """A mask of the latest queries, with about `fraction` of the useful ones.
+
+    Queries of one time stay together, and each side gets a useful one. None where that cannot be done.
+    """
+    times, earlier = _useful_times(query_times, useful)
+    if len(times) < 2:
+        return None
+    return query_times >= times[1 + np.argmin(abs(earlier[1:] - (1 - fraction)))]
+
+
+def time_blocks(query_times: np.ndarray, count: int, useful: np.ndarray) -> np.ndarray:
+    """Each query's block, from the earliest on. Blocks share out the useful queries, and never part equal times."""
+    times, earlier = _useful_times(query_times, useful)
+    if len(times) < count:
+        raise ValueError(
+            f"Testing in time order needs {count} blocks of queries here, but the queries whose labels differ have "
+            f"only {len(times)} distinct times. Give finer times, fewer folds or a later file as data.test."
+        )
+    starts = [0]
+    for left in range(
+        count - 1, 0, -1
+    ):  # Each block takes its share of what remains, and leaves a time for the others.
+        first, done = starts[-1] + 1, earlier[starts[-1]]
+        starts.append(
+            first + int(np.argmin(abs(earlier[first : len(times) - left + 1] - done - (1 - done) / (left + 1))))
+        )
+    return np.searchsorted(times[starts[1:]], query_times, side="right")
+
+
+def _useful_times(query_times: np.ndarray, useful: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times of the useful queries, and the share of those queries that lies before each."""
+    times, counts = np.unique(query_times[useful], return_counts=True)
+    return times, (np.cumsum(counts) - counts) / max(counts.sum(), 1)
+
+
 def _places(units: np.ndarray, seed: int, useful: np.ndarray | None) -> np.ndarray:
     """For each query, its unit's place in a random order that starts with the useful units."""
     _, units = np.unique(units, return_inverse=True)
