@@ -11,6 +11,7 @@ pytest = OMP_WAIT_POLICY=passive $(1)/bin/pytest --numprocesses 2 --dist loadgro
 
 demo: .venv/demo.installed
 	$(BIN)/gbrank compare configs/demo.yaml --overwrite
+	$(BIN)/gbrank compare configs/demo_ids.yaml --overwrite
 
 test: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, SEARCH_KEYS, Config, ModelConfig
 from gbrank.experiment.console import Steps, say, show_table
 from gbrank.experiment.cross_validation import compared, cross_validate, data_fingerprint, fit_split
-from gbrank.experiment.datasets import Datasets, folds_of, for_judging, load_datasets, splits
+from gbrank.experiment.datasets import Datasets, judged_data, load_datasets, splits, with_test
 from gbrank.experiment.judging import Judge
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.summary import footnote, printed_rows, summarize
@@ -37,11 +37,13 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
     if metric.takes_probabilities and not (base.recipe().calibrated_loss or base.calibration):
         raise ValueError(f"{metric} needs probabilities. Set calibration, or use the loss bce or rcr.")
     with resumable(out, "tune", overwrite) as folder:
-        datasets = _with_test(config, load_datasets(config))
+        datasets = with_test(config, load_datasets(config))
         config = config.for_labels(datasets.main.labels)
         metric = config.chosen_metrics()[0]
         study = _study(optuna, config, datasets, folder / "trials.log")
-        _search(optuna, study, config, datasets._replace(test=None))
+        # A validation file is later than every fold, so in time order it cannot stop the search's fits.
+        searched = Datasets(datasets.main, None if datasets.in_time_order else datasets.validation, None)
+        _search(optuna, study, config, searched)
         best = ModelConfig(**study.best_trial.user_attrs["model"])
         pair = [base.model_copy(update={"name": "as given"}), best.model_copy(update={"name": "tuned"})]
         comparison = cross_validate(config, pair, datasets, folder / "fits")
@@ -85,7 +87,7 @@ def _drop_broken_tail(journal: Path) -> None:
 
 
 def _search(optuna: Any, study: Any, config: Config, searched: Datasets) -> None:
-    base, judged = config.single_model(), for_judging(searched.main, searched.main, config)
+    base, judged = config.single_model(), judged_data(config, searched)
     done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
     with Steps(max(config.trials - done, 0)) as steps:
         for number in range(done, config.trials):
@@ -95,13 +97,6 @@ def _search(optuna: Any, study: Any, config: Config, searched: Datasets) -> None
             model = _suggest(trial, base) if number else base  # The search must beat the given settings.
             trial.set_user_attr("model", model.model_dump(mode="json"))
             study.tell(trial, _search_score(config, compared(model), searched, judged))
-
-
-def _with_test(config: Config, datasets: Datasets) -> Datasets:
-    if datasets.test is not None:
-        return datasets
-    tested = folds_of(datasets.main, 5, config.seed) == 0
-    return Datasets(datasets.main.take(~tested), datasets.validation, datasets.main.take(tested))
 
 
 def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged: RankingData) -> float:

@@ -60,7 +60,8 @@ class ColumnView:
         return Distinct(list(distinct), indices)
 
     def _not_numbers(self, index: int, held: Any) -> ValueError:
-        return ValueError(f"Column {self.name(index)!r} holds {held}, where numbers are needed. Convert it or drop it.")
+        fix = "Give it as time=, convert it or drop it" if held in (nw.Date, nw.Datetime) else "Convert it or drop it"
+        return ValueError(f"Column {self.name(index)!r} holds {held}, where numbers are needed. {fix}.")
 
 
 class _FrameView(ColumnView):

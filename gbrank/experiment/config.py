@@ -58,6 +58,8 @@ class Synthetic(Section):
     rows_per_query: tuple[Count, Count] = (10, 40)
     features: Count = 20
     seed: Annotated[int, Field(ge=0)] = 0
+    items: Count | None = None
+    days: Count | None = None
 
 
 class Files(Section):

@@ -12,7 +12,7 @@ from scipy import sparse
 from gbrank.data.ranking_data import RankingData
 from gbrank.experiment.config import CONFIG_FILE, Config, ModelConfig
 from gbrank.experiment.console import Steps
-from gbrank.experiment.datasets import Datasets, Split, as_seen_by, count_splits, for_judging, splits
+from gbrank.experiment.datasets import Datasets, Split, as_seen_by, count_splits, judged_data, splits
 from gbrank.experiment.judging import Judge, Predictions
 from gbrank.metrics import Metric
 from gbrank.model.evidence import Evidence
@@ -39,6 +39,8 @@ class Outcome:
 class Comparison:
     judge: Judge
     outcomes: list[Outcome]
+    in_time_order: bool = False
+    untested: int = 0  # The number of the earliest queries, which only train and stop.
 
     @property
     def judged(self) -> RankingData:
@@ -46,7 +48,7 @@ class Comparison:
 
 
 def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets, folder: Path) -> Comparison:
-    judged = for_judging(datasets.test or datasets.main, datasets.main, config)
+    judged = judged_data(config, datasets)
     judge = Judge(config.chosen_metrics(), judged, config.threads)
     models = [compared(model) for model in models]
     outcomes = [Outcome(str(model.name), _trained_on(model, datasets)) for model in models]
@@ -68,7 +70,8 @@ def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets
                     outcome.probabilities = None if np.isnan(chances).any() else chances
                     for metric, values in judge.per_query(Predictions(scores, outcome.probabilities)).items():
                         outcome.per_query[metric] = outcome.per_query.get(metric, 0) + values / config.repeats
-    return Comparison(judge, outcomes)
+    untested = len((datasets.test or datasets.main).group) - len(judged.group)
+    return Comparison(judge, outcomes, datasets.in_time_order, untested)
 
 
 def compared(model: ModelConfig) -> ModelConfig:
@@ -127,7 +130,7 @@ def data_fingerprint(datasets: Datasets) -> str:
             for array in (*parts, data.labels, data.group, *data.columns.values()):
                 digest.update(
                     repr(array.tolist()).encode()
-                    if array.dtype.kind not in "biuf"
-                    else np.ascontiguousarray(array).data
+                    if array.dtype.kind not in "biufM"
+                    else np.ascontiguousarray(array).view(np.uint8).data
                 )
     return digest.hexdigest()

@@ -52,8 +52,15 @@ def footnote(comparison: Comparison, metric: Metric) -> str:
     return (
         f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; "
         f"{metric.gain} gain, ties averaged{corrections(comparison.judged)}. Intervals are paired by query and "
-        f"corrected for the number of models; * excludes 0. Trees and seconds are per fit. {_rows_seen(comparison)}"
+        f"corrected for the number of models; * excludes 0. Trees and seconds are per fit. "
+        f"{_time_order(comparison)}{_rows_seen(comparison)}"
     )
+
+
+def _time_order(comparison: Comparison) -> str:
+    order = "Each model is tested only on queries later than those it trained and stopped on"
+    earliest = f", so the earliest {comparison.untested:,} queries are never tested" * bool(comparison.untested)
+    return f"{order}{earliest}. " * comparison.in_time_order
 
 
 def _rows_seen(comparison: Comparison) -> str:

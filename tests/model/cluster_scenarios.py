@@ -86,6 +86,7 @@ def test_what_cannot_work_is_refused_by_name(client):
     frame = dd.from_pandas(shuffled_frame(), 2)
     for ranker, columns, message in [
         (Ranker(), {"position": "a"}, "position cannot be learned"),
+        (Ranker(), {"time": "a"}, "time would do nothing"),
         (Ranker(calibration="sigmoid"), {}, "calibration"),
         (Ranker(), {"propensity": "seen", "weight": "a"}, "weight and propensity"),
         (Ranker("bce"), {}, "from 0 to 1 for BCE"),

@@ -51,6 +51,8 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
         The chance that each row was drawn as a negative, for the LogQ correction.
     split_by : str, optional
         Queries with the same value in this column stay on one side of every split.
+    time : str, optional
+        When each row happened: numbers, dates or datetimes. Splits then follow time. The column is no feature.
     value : str, optional
         What a click on the row is worth. The column stays a feature too.
     score : str, optional

@@ -17,9 +17,9 @@ from gbrank.data.readers.side_files import beside
 from gbrank.data.readers.table import Table, from_table
 
 _ROLES = {"label": "label", "target": "label", "groupid": "qid", "queryid": "qid", "weight": "weight"}
-_ROLES |= {"groupweight": "query_weight", "sampleid": "doc_id", "docid": "doc_id"}
+_ROLES |= {"groupweight": "query_weight", "sampleid": "doc_id", "docid": "doc_id", "timestamp": "time"}
 _FEATURES = ("num", "categ")
-_TYPES = (*_ROLES, *_FEATURES, "auxiliary", "subgroupid", "timestamp", "position")
+_TYPES = (*_ROLES, *_FEATURES, "auxiliary", "subgroupid", "position")
 _REFUSED = ("baseline", "text", "numvector", "features", "prediction")
 
 
@@ -85,6 +85,8 @@ class Description:
         types = {name: self.types.get(index, "num") for index, name in names.items()}
         chosen = {plain(name) for name in (types if columns.features is None else columns.features)}
         changes: dict[str, Any] = {_ROLES[kind]: name for name, kind in types.items() if kind in _ROLES}
+        if plain(changes.get("time", "")) in map(plain, columns.drop):
+            changes.pop("time", None)
         categorical = [name for name, kind in types.items() if kind == "categ" and plain(name) in chosen]
         changes["categorical"] = [*columns.categorical, *categorical]
         if columns.features is None:
@@ -108,8 +110,9 @@ def read_pool(
     for index, in_header in enumerate(frame.columns):
         kind = types.get(index, "num")
         features += kind in _FEATURES
-        usual = f"f{features}" if kind in _FEATURES else _ROLES.get(kind, kind)
-        name = (kind not in _ROLES and description.names.get(index)) or (in_header if has_header else usual)
+        role = None if kind == "timestamp" else _ROLES.get(kind)  # Its own name lets drop= leave it out.
+        usual = f"f{features}" if kind in _FEATURES else role or kind
+        name = (role is None and description.names.get(index)) or (in_header if has_header else usual)
         names[index] = f"{name}{index}" if kind not in _FEATURES and name in names.values() else name
     numeric = [name for index, name in names.items() if types.get(index, "num") == "num"]
     frame.columns = list(names.values())

@@ -76,9 +76,18 @@ def _parse(column: pl.Series, place: Place, decimal: str) -> pl.Series:
     if len(bad):
         raise ValueError(
             f"{place(bad[0])} holds {column[bad[0]][:60]!r} in column {column.name!r}, which is not a number. "
-            "Correct it or, if the column holds text, list it in categorical= or drop=."
+            "Correct it or, if the column holds text, list it in categorical= or drop=. If it holds dates, give it as "
+            "time= or drop it."
         )
     return numbers
+
+
+def refuse_rounded(column: pl.Series, place: Place, kind: str) -> None:
+    if rounded := _first(column.to_frame(), r"^\d([.,]\d+)?E\+\d\d$"):
+        raise ValueError(
+            f"{place(rounded[1])} holds the {kind} {column[rounded[1]]!r} in column {column.name!r}. A spreadsheet has "
+            f"rounded it, which merges different {kind}s. Save the column as text."
+        )
 
 
 def parse_ids(column: pl.Series, place: Place) -> pl.Series:
@@ -86,11 +95,7 @@ def parse_ids(column: pl.Series, place: Place) -> pl.Series:
     whole = column.cast(pl.Int64, strict=False)
     if whole.cast(pl.String).equals(column):
         return whole
-    if rounded := _first(column.to_frame(), r"^\d([.,]\d+)?E\+\d\d$"):
-        raise ValueError(
-            f"{place(rounded[1])} holds the id {column[rounded[1]]!r} in column {column.name!r}. A spreadsheet has "
-            "rounded it, which merges different ids. Save the column as text."
-        )
+    refuse_rounded(column, place, "id")
     last = (column[-1] or "").lower().strip(":")
     if last in ("total", "totals", "sum", "grand total") and not (column[:-1] == column[-1]).any():
         raise ValueError(f"{place(len(column) - 1)} is a row of totals. Remove it.")

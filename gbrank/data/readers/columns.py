@@ -27,6 +27,7 @@ USUAL_NAMES: dict[str, list[tuple[str, ...]]] = {
     "doc_id": [("docid", "documentid", "docno", "itemid", "sampleid")],
 }
 ID_ROLES = tuple(name for name, role in ROLES.items() if role.kind == "id")
+_SPELLED_ROLES = tuple(name for name, role in ROLES.items() if role.kind != "number")  # Read from their text.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 _GIVEAWAYS = re.compile(
     "|".join(USUAL_NAMES["label"][0])
@@ -138,19 +139,21 @@ class Layout(NamedTuple):
         if guess and columns.features is None and (leaks := [f for f in features if _GIVEAWAYS.fullmatch(plain(f))]):
             raise ValueError(
                 f"the columns {leaks} look like outcomes, positions or times, which would leak into the model as "
-                "features. Give each a role (such as position=), list it in drop=, or list every feature in features=."
+                "features. Give each a role (such as position= or time=), list it in drop=, or list every feature in "
+                "features=."
             )
         return cls(roles, features, [names.find(name, "categorical") for name in columns.categorical])
 
     def numeric(self, with_features: bool) -> list[str]:
         """The columns that must hold numbers. A typed table's text features are categories instead."""
-        names, categorical = [name for role, name in self.roles.items() if role not in ID_ROLES], set(self.categorical)
+        names = [name for role, name in self.roles.items() if role not in _SPELLED_ROLES]
+        categorical = set(self.categorical)
         features = [name for name in self.features if name not in categorical] if with_features else []
         return list(dict.fromkeys(names + features))
 
     def only_numeric(self) -> set[str]:
-        """Those whose spelling does not matter, as that of an id or a category does."""
-        return set(self.numeric(True)) - {self.roles.get(role) for role in ID_ROLES} - set(self.categorical)
+        """Those whose spelling does not matter, as that of an id, a time or a category does."""
+        return set(self.numeric(True)) - {self.roles.get(role) for role in _SPELLED_ROLES} - set(self.categorical)
 
 
 def _usual_roles(names: _Names, columns: Columns, given: dict[str, str], optional: Collection[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """From a table whose columns have roles to a dataset."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -7,10 +8,14 @@ import numpy as np
 import polars as pl
 
 from gbrank.core.query_ids import Grouping
+from gbrank.core.times import as_times
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.readers.cells import parse_ids, parse_numbers, strip_cells
+from gbrank.data.readers.cells import parse_ids, parse_numbers, refuse_rounded, strip_cells
 from gbrank.data.readers.columns import ID_ROLES, Columns, Layout, checked_values, plain, unclear_y
+from gbrank.data.readers.times import parse_times
 from gbrank.data.schema import Schema
+
+_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([,.\s]\d{3})+)([.,]\d+)?([eE][-+]?\d+)?")  # But not 31.01.2026.
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     label = layout.roles.get("label") if "label" in optional else None
     if label and table.frame[label].cast(pl.Float64, strict=False).has_nulls():
         del layout.roles["label"]
+    if "label" in optional:  # Rows that are only scored need no time.
+        layout.roles.pop("time", None)
     frame = table.frame[list(dict.fromkeys([*layout.roles.values(), *layout.features]))]
     frame = strip_cells(frame) if table.is_text else frame
     types = frame.schema
@@ -46,7 +53,9 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
         for rival in filter(_holds_grades, parsed[:, layout.features]):
             raise unclear_y(rival.name)
     values = {
-        role: _role_values(role, (frame if role in ID_ROLES else parsed)[name], table)
+        role: _times(frame[name], table, columns.decimal)
+        if role == "time"
+        else _role_values(role, (frame if role in ID_ROLES else parsed)[name], table)
         for role, name in layout.roles.items()
     }
     wants_features = columns.features is None or len(columns.features) > 0
@@ -62,13 +71,30 @@ def _holds_grades(column: pl.Series) -> bool:
     return values.n_unique() > 1 and values.is_in(np.arange(11.0)).all(ignore_nulls=False) is True
 
 
+def _refuse_gaps(role: str, series: pl.Series, table: Table) -> None:
+    if len(gaps := (series.fill_nan(None) if series.dtype.is_float() else series).is_null().arg_true()):
+        place = table.place(gaps[0])
+        raise ValueError(f"the {role} must be present, but {place} holds nothing in column {series.name!r}.")
+
+
+def _times(series: pl.Series, table: Table, decimal: str | None) -> np.ndarray:
+    _refuse_gaps("time", series, table)
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return as_times(series, None, f"the time column {series.name!r}")
+    cells = series.cast(pl.String).str.strip_chars()
+    if not (whole := cells.cast(pl.Int64, strict=False)).has_nulls():  # Floats would merge nanoseconds.
+        return whole.to_numpy()
+    if not _NUMBER.fullmatch(cells[0]):
+        return parse_times(cells, table.place)
+    refuse_rounded(cells, table.place, "time")
+    return _role_values("time", parse_numbers(cells.to_frame(), table.place, table.separator, decimal)[:, 0], table)
+
+
 def _role_values(role: str, series: pl.Series, table: Table) -> np.ndarray:
     if role == "doc_id":  # Only ever written out again, so it stays as it came, gaps included.
         return series.cast(pl.String).to_numpy()
     if role in ID_ROLES:
-        if len(gaps := (series.fill_nan(None) if series.dtype.is_float() else series).is_null().arg_true()):
-            place = table.place(gaps[0])
-            raise ValueError(f"the {role} must be present, but {place} holds nothing in column {series.name!r}.")
+        _refuse_gaps(role, series, table)
         return (parse_ids(series, table.place) if table.is_text else series).to_numpy()
     if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
         raise ValueError(f"the {role} column {series.name!r} holds {series.dtype}, not numbers.")

@@ -99,6 +99,8 @@ def _channel(roles: dict[str, str]) -> str | None:
         raise ValueError(
             "position cannot be learned on a cluster: each worker would learn its own bias. Give propensity."
         )
+    if "time" in roles:
+        raise ValueError("time would do nothing on a cluster, which holds out no queries. List its column in drop.")
     used = [role for role in CHANNELS if role in roles]
     if len(used) > 1:
         raise ValueError(f"A cluster can take only one of {' and '.join(used)}.")
