@@ -125,13 +125,16 @@ def evaluate(
 def export(
     run: Run,
     out: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
-    format: Annotated[str, typer.Option(help="native or elasticsearch.")] = "native",
+    format: Annotated[str, typer.Option(help="native, elasticsearch (also for OpenSearch), solr or vespa.")] = "native",
+    fill_missing: Annotated[
+        bool, typer.Option("--fill-missing", help="List a number for each missing value, for an engine that needs one.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that serves without gbrank."""
     from gbrank.model.export import export
 
-    typer.echo(export(run, out, format=format, overwrite=overwrite))
+    typer.echo(export(run, out, format=format, fill_missing=fill_missing, overwrite=overwrite))
 
 
 def main(arguments: list[str] | None = None) -> None:

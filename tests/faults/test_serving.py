@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gbrank
 from gbrank import Ranker
-from tests.engines import elasticsearch_scores
+from tests.engines import FORMATS, elasticsearch_scores, engine_scores
 from tests.support import HOSTS, QUICK, ndcg, toy
 
 each_host = pytest.mark.parametrize("host", HOSTS)
@@ -168,12 +168,9 @@ def test_every_form_of_a_model_gives_the_same_scores_or_is_refused_by_name(host,
         np.testing.assert_array_equal(getattr(booster, "inplace_predict", booster.predict)(coded), expected)
         if host == "lightgbm":
             np.testing.assert_array_equal(booster.predict(new), expected)
-    try:
-        exported = gbrank.export(tmp_path / "run", tmp_path / "trees.json", "elasticsearch")
-    except ValueError as error:
-        assert any(repr(kind) in str(error) for kind in map(str, kinds))
-    else:
-        np.testing.assert_allclose(elasticsearch_scores(exported, coded) - exported.shift, expected, atol=1e-5)
+    for format in FORMATS:
+        exported = gbrank.export(tmp_path / "run", tmp_path / f"{format}.json", format, fill_missing=seed % 2 == 1)
+        np.testing.assert_allclose(engine_scores(format, exported, new), expected, atol=1e-5)
 
 
 def codes_of(column, listed):

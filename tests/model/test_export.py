@@ -12,7 +12,7 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 import gbrank
 from gbrank import Ranker
 from tests import support
-from tests.engines import elasticsearch_scores
+from tests.engines import FORMATS, elasticsearch_scores
 from tests.support import HOSTS, QUICK
 
 LIBRARIES = {"lightgbm": lgb, "xgboost": xgb}
@@ -103,16 +103,15 @@ def test_a_plain_booster_with_a_base_score(host, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"categorical": [0]}, "categorical splits, and 'f0'"),
-        ({"categorical": [0], "host": "xgboost"}, "categorical splits, and 'f0'"),
         ({"params": {"linear_tree": True}}, "linear_tree"),
         ({"params": {"zero_as_missing": True}}, "zero_as_missing"),
     ],
 )
-def test_what_the_format_cannot_hold_is_refused(options, message, tmp_path):
+@pytest.mark.parametrize("format", FORMATS)
+def test_what_the_format_cannot_hold_is_refused(format, options, message, tmp_path):
     X, y, qid, _ = support.toy()
     with pytest.raises(ValueError, match=message):
-        gbrank.export(Ranker(**options, **QUICK).fit(abs(X.round()), y, qid), tmp_path / "trees.json", "elasticsearch")
+        gbrank.export(Ranker(**options, **QUICK).fit(abs(X.round()), y, qid), tmp_path / "trees.json", format)
     assert not list(tmp_path.iterdir())
 
 
