@@ -67,6 +67,7 @@ def _convert(context: Any, builder: Any, source: Lanes, target: Lanes, value: An
     method = {
         ("bool", "int32"): "zext",
         ("bool", "float32"): "uitofp",
+        ("int32", "int8"): "trunc",
         ("int32", "float32"): "sitofp",
         ("float32", "int32"): "fptosi",
         ("float32", "float64"): "fpext",

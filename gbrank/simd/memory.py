@@ -41,6 +41,18 @@ def at(_: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
+def pointer_to(_: Any, place: Any, kind: Any) -> Any:
+    """The memory at a pointer or at an address, as numbers of a NumPy type or of the type of an array."""
+    result = types.CPointer(kind.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convert = builder.inttoptr if isinstance(place, types.Integer) else builder.bitcast
+        return convert(args[0], context.get_value_type(result))
+
+    return result(place, kind), emit
+
+
+@intrinsic
 def load(_: Any, memory: Any, index: Any) -> Any:
     """`memory[index : index + 16]`."""
 
