@@ -120,7 +120,7 @@ class Ranker(Options, BaseEstimator):
 
         Parameters
         ----------
-        X : array, sparse matrix, dataframe, or the `table` of `read`
+        X : array, sparse matrix, dataframe, dict of columns, list of dicts, or the `table` of `read`
             The features. NaN is a missing value, and an absent entry of a sparse matrix is 0.
         y : array
             Each row's label. Higher is better.
@@ -165,7 +165,7 @@ class Ranker(Options, BaseEstimator):
                 )
             valid = _as_data(Encoded(data.schema.encode(eval_set[0]), data.schema), *eval_set[1:], {})
         result = fit(recipe, data, valid)
-        self.model_, self.validation_curve_ = result.model, result.curve
+        self.model_, self.validation_curve_ = result.model.prepared(), result.curve
         return self
 
     def fit_distributed(self, data: Any, client: Any, **columns: Any) -> Self:
@@ -191,17 +191,20 @@ class Ranker(Options, BaseEstimator):
         ...     return gbrank.Ranker(max_trees=300).fit_distributed("rows", client, qid="search", label="click")
         """
         columns = {"categorical": self.categorical} | columns
-        self.model_ = fit_distributed(self._recipe(), client, data, Columns.checked(columns))
+        self.model_ = fit_distributed(self._recipe(), client, data, Columns.checked(columns)).prepared()
         self.validation_curve_ = []
         return self
 
     def predict(self, X: Any, qid: Any = None) -> np.ndarray:
         """Score rows. Within a query, higher is better.
 
+        The scores are the host's own, from a faster scorer. Many threads can call it at once.
+
         Parameters
         ----------
         X : as in `fit`
-            Named columns are matched by name, and others by position. A category that is new counts as missing.
+            Named columns are matched by name, and others by position. A category that is new counts as missing, and so
+            does a key that only some dicts of a list have.
         qid : array, optional
             Only a model with `query_features` needs it.
 

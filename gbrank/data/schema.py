@@ -1,7 +1,7 @@
 """A model's feature columns, and turning any table or array into the matrix that a host takes."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from gbrank.core.checks import suggestion
-from gbrank.data.categories import FEW_VALUES, Codebook, are_own_codes, categories_of, likely_spelling
+from gbrank.data.categories import EXACT_IN_FLOAT32, FEW_VALUES, Codebook, categories_of, likely_spelling
 from gbrank.data.column_views import ColumnView, Distinct, Matrix, as_floats, view_of
 
-_EXACT_IN_FLOAT32 = 2**24
+_BATCH_CELLS = 2**21
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -78,27 +79,55 @@ class Schema:
     def _codebooks(self) -> dict[str, Codebook]:
         return {name: Codebook(categories) for name, categories in self.categories.items()}
 
+    def prepare(self) -> None:
+        """Build the lookups now, so that the first table does not wait for them."""
+        _ = self._codebooks
+
     def encode(self, table: Any) -> Matrix:
         """Match columns by name where both sides have names. Categories not seen before become missing values."""
         return self._encoded(_view(table))
 
+    def batches(self, table: Any, unused: Collection[str] = ()) -> Iterator[Matrix]:
+        """As `encode`, some rows at a time unless no copy is needed. The `unused` categories are not looked up."""
+        if isinstance(table, list) and not table:  # No rows, and so no columns to check.
+            return
+        view = _view(table)
+        sources = self._sources(view)
+        if (matrix := self._whole(view, sources, convert=False)) is not None:
+            yield matrix
+            return
+        columns, step = self._columns(view, sources, unused), max(_BATCH_CELLS // len(self.names), 256)
+        kind = np.float32 if all(column.dtype == np.float32 for column in columns) else np.float64
+        for start in range(0, view.shape[0], step):
+            some = columns if view.shape[0] <= step else [column[start : start + step] for column in columns]
+            yield _within_range(np.array(some, kind).T, self.names, start)
+
     def _encoded(self, view: ColumnView) -> Matrix:
-        sources, matrix = self._sources(view), view.matrix()
+        sources = self._sources(view)
+        if (matrix := self._whole(view, sources, convert=True)) is not None:
+            return matrix
+        columns = self._columns(view, sources)
+        narrow = all(map(_fits_float32, columns))
+        matrix = np.empty((view.shape[0], len(columns)), np.float32 if narrow else np.float64, order="F")
+        for index in reversed(range(len(columns))):
+            matrix[:, index] = columns.pop()  # Each converted column is freed as the matrix fills.
+        return _within_range(matrix, self.names)
+
+    def _whole(self, view: ColumnView, sources: list[int] | None, convert: bool) -> Matrix | None:
+        """The matrix, unless it must be built from columns, as an array of integers is without `convert`."""
         if isinstance(view, _EncodedView) and sources is None and view.schema.categories == self.categories:
-            matrix = view.table
-        elif matrix is not None and not self.categories:
-            matrix = as_floats(matrix if sources is None else matrix[:, sources], self.names)
-        else:
-            columns = [
-                self._codes(name, view, source) if name in self.categories else view.numbers(source)
-                for name, source in zip(self.names, sources or range(len(self.names)), strict=True)
-            ]
-            narrow = all(map(_fits_float32, columns))
-            matrix = np.empty((view.shape[0], len(columns)), np.float32 if narrow else np.float64, order="F")
-            for index, column in enumerate(columns):
-                matrix[:, index] = column
-        _refuse_infinities(matrix, self.names)
-        return matrix
+            return _within_range(view.table, self.names)
+        if self.categories or (matrix := view.matrix()) is None:
+            return None
+        if not convert and matrix.dtype.kind in "biu" and not sparse.issparse(matrix):
+            return None
+        return _within_range(as_floats(matrix if sources is None else matrix[:, sources], self.names), self.names)
+
+    def _columns(self, view: ColumnView, sources: list[int] | None, unused: Collection[str] = ()) -> list[np.ndarray]:
+        return [
+            self._codes(name, view, source, name in unused) if name in self.categories else view.numbers(source)
+            for name, source in zip(self.names, sources or range(len(self.names)), strict=True)
+        ]
 
     def _sources(self, view: ColumnView) -> list[int] | None:
         """The table's column for each feature, or None if they are all in order."""
@@ -113,29 +142,35 @@ class Schema:
             raise ValueError(f"The data lacks the model's feature columns {missing[:10]}.")
         return [index_of[name] for name in self.names]
 
-    def _codes(self, name: str, view: ColumnView, source: int) -> np.ndarray:
-        categories, (values, indices) = self.categories[name], view.distinct(source)
-        if view.names is None and view.table.dtype.kind == "f" and values and self._cannot_be_numbers(name):
+    def _codes(self, name: str, view: ColumnView, source: int, unused: bool) -> np.ndarray:
+        categories, codebook = self.categories[name], self._codebooks[name]
+        takes_numbers = codebook.own_codes or (codebook.has_numbers and not self.from_codes)
+        in_floats = not takes_numbers and view.names is None and view.table.dtype.kind == "f"
+        if in_floats and view.distinct(source).values:
             raise ValueError(
                 f"The array holds numbers for {name!r}, whose categories are like {categories[:3]}. They may be "
                 "codes, which depend on the file. Pass a dataframe or, for data from gbrank.read, its .table."
             )
-        kind = np.float32 if len(categories) <= _EXACT_IN_FLOAT32 else np.float64
-        codes = np.array([*map(self._codebooks[name].code, values), np.nan], kind)[indices]
+        if unused:
+            return np.zeros(view.shape[0], np.float32)
+        try:
+            codes = view.codes(source, codebook)
+        except TypeError as error:
+            raise ValueError(f"Column {name!r} holds a value that cannot be a category: {error}.") from error
         # New ids are usual, but a short list of values rarely changes.
-        present = np.count_nonzero(indices >= 0) if len(categories) <= FEW_VALUES else 0
-        if present >= 20 and np.count_nonzero(codes >= 0) < present / 10:
-            warnings.warn(
-                f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, count as missing: "
-                f"training had values like {categories[:3]}.",
-                stacklevel=2,
-            )
+        if (
+            len(categories) <= FEW_VALUES
+            and len(codes) >= 20
+            and (known := np.count_nonzero(codes >= 0)) < len(codes) / 10
+        ):
+            values, indices = view.distinct(source)
+            if (present := np.count_nonzero(indices >= 0)) >= 20 and known < present / 10:
+                warnings.warn(
+                    f"Nearly all values of {name!r}, such as {values[indices.max()]!r}, count as missing: "
+                    f"training had values like {categories[:3]}.",
+                    stacklevel=2,
+                )
         return codes
-
-    def _cannot_be_numbers(self, name: str) -> bool:
-        if are_own_codes(categories := self.categories[name]):
-            return False
-        return self.from_codes or not any(text.lstrip("-")[:1].isdecimal() for text in categories)
 
 
 @dataclass(frozen=True)
@@ -168,6 +203,12 @@ class _EncodedView(ColumnView):
         codes = np.nan_to_num(self.table[:, index], nan=-1).astype(np.int64)
         return Distinct(self.schema.categories[self.name(index)], codes)
 
+    def _plain_numbers(self, index: int) -> np.ndarray | None:
+        return None if self.name(index) in self.schema.categories else super()._plain_numbers(index)
+
+    def _cells(self, index: int) -> None:
+        return None
+
 
 def _view(table: Any) -> ColumnView:
     return _EncodedView(table) if isinstance(table, Encoded) else view_of(table)
@@ -175,7 +216,7 @@ def _view(table: Any) -> ColumnView:
 
 def _fits_float32(column: np.ndarray) -> bool:
     if column.dtype.kind in "iu" and column.itemsize > 2 and len(column):
-        return column.min() >= -_EXACT_IN_FLOAT32 and column.max() <= _EXACT_IN_FLOAT32
+        return column.min() >= -EXACT_IN_FLOAT32 and column.max() <= EXACT_IN_FLOAT32
     return column.dtype != np.float64
 
 
@@ -184,9 +225,9 @@ def merged_by_float32(table: Encoded) -> list[str]:
     if table.matrix.dtype == np.float32:
         return []
     sample, merged = table.matrix[:50_000], []
-    columns = sample.indices[abs(sample.data) > _EXACT_IN_FLOAT32] if sparse.issparse(sample) else None
+    columns = sample.indices[abs(sample.data) > EXACT_IN_FLOAT32] if sparse.issparse(sample) else None
     if columns is None:
-        columns = np.flatnonzero(np.fmax.reduce(abs(sample), axis=0) > _EXACT_IN_FLOAT32)
+        columns = np.flatnonzero(np.fmax.reduce(abs(sample), axis=0) > EXACT_IN_FLOAT32)
     for column in np.unique(columns):
         values = np.unique(sample[:, column].data if sparse.issparse(sample) else sample[:, column])
         if len(np.unique(values.astype(np.float32))) < 0.9 * len(values):
@@ -202,11 +243,13 @@ def _resolve(column: str | int, names: list[str]) -> int:
     raise ValueError(f"The categorical column {column!r} is not among the features.{suggestion(column, names)}")
 
 
-def _refuse_infinities(matrix: Matrix, names: list[str]) -> None:
+def _within_range(matrix: Matrix, names: list[str], first_row: int = 0) -> Matrix:
     """XGBoost and the export formats work in float32, so its range is the limit."""
-    values, limit = matrix.data if sparse.issparse(matrix) else matrix, np.finfo(np.float32).max
+    values, limit = matrix.data if sparse.issparse(matrix) else matrix, _FLOAT32_MAX
     if values.size and (np.fmax.reduce(values, axis=None) > limit or np.fmin.reduce(values, axis=None) < -limit):
         row, column = (int(found[0]) for found in (abs(matrix) > limit).nonzero())
         raise ValueError(
-            f"Feature {names[column]!r} holds {matrix[row, column]} at row {row}. Use NaN for a missing value."
+            f"Feature {names[column]!r} holds {matrix[row, column]} at row {first_row + row}. "
+            "Use NaN for a missing value."
         )
+    return matrix

@@ -4,8 +4,9 @@ import dataclasses
 import hashlib
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import offsets_of
 from gbrank.data.query_features import QueryFeatures, relative_sources, with_query_features
-from gbrank.data.schema import Encoded, Schema
+from gbrank.data.schema import Encoded, Matrix, Schema
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.model.outputs import read_json, write_json
+from gbrank.serving.scorer import Scorer
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -38,18 +40,56 @@ class Model:
     gain: Gain | None = None
     too_fine: tuple[str, ...] = ()  # The features whose values float32 merges.
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.prepared()
+
+    def prepared(self) -> Self:
+        """Do now what the first `predict` would wait for: the tables, the lookups and the compiled kernel."""
+        self.schema.prepare()
+        if self._scorer is not None:
+            self._scorer(np.broadcast_to(np.float32(0), (1, self._width)), 1)
+        return self
+
+    @property
+    def _width(self) -> int:
+        return len(self.schema.names) + len(relative_sources(self.schema, self.query_features))
+
+    @cached_property
+    def _scorer(self) -> Scorer | None:
+        """None where only the host can score the model."""
+        forest = get_host(self.host).forest(self.booster)
+        return None if forest is None or forest.obstacle else Scorer(forest, self._width)
+
+    @cached_property
+    def _unused_categories(self) -> set[str]:
+        if self._scorer is None:
+            return set()
+        names, used = self.schema.names, self._scorer.features
+        return self.schema.categories.keys() - {names[feature] for feature in used[used < len(names)].tolist()}
+
+    def _scores(self, matrix: Matrix, threads: int | None) -> np.ndarray:
+        if self._scorer is not None:
+            return self._scorer(matrix, threads)
+        return get_host(self.host).predict(self.booster, matrix, host_threads(threads))
+
     def predict(self, table: Any, qid: Any = None, threads: int | None = None) -> np.ndarray:
+        if self.query_features is None:
+            batches = self.schema.batches(table, self._unused_categories)
+            parts = [self._scores(batch, threads) for batch in batches if batch.shape[0]]
+            return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
         matrix = self.schema.encode(table)
         if matrix.shape[0] == 0:
             return np.empty(0)
-        if self.query_features is None:
-            return get_host(self.host).predict(self.booster, matrix, host_threads(threads))
         if qid is None:
             raise ValueError("This model uses query-relative features, so predicting needs qid=.")
         grouping = Grouping.of(qid, matrix.shape[0])
         grouped, offsets = Encoded(grouping.grouped(matrix), self.schema), offsets_of(grouping.sizes, matrix.shape[0])
         matrix = with_query_features(grouped, offsets, self.query_features).matrix
-        return grouping.ungrouped(get_host(self.host).predict(self.booster, matrix, host_threads(threads)))
+        return grouping.ungrouped(self._scores(matrix, threads))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.calibrator is None:
@@ -69,8 +109,7 @@ class Model:
 
     def _check_scores(self) -> np.ndarray:
         """The host's scores for a few made-up rows. Another version of a host can misread a file without a word."""
-        width = len(self.schema.names) + len(relative_sources(self.schema, self.query_features))
-        rows = np.add.outer(np.arange(_CHECK_ROWS, dtype=np.float32), np.arange(width, dtype=np.float32) % 7) % 5
+        rows = np.add.outer(np.arange(_CHECK_ROWS, dtype=np.float32), np.arange(self._width, dtype=np.float32) % 7) % 5
         return get_host(self.host).predict(self.booster, rows, 1)
 
     def save(self, folder: Path) -> None:
@@ -99,7 +138,7 @@ class Model:
                 "calibrator": manifest["calibrator"] and Calibrator(**manifest["calibrator"]),
                 "position_bias": {int(position): offset for position, offset in manifest["position_bias"].items()},
             }
-            model = cls(**stored)
+            model = cls(**stored).prepared()
         except (KeyError, TypeError) as error:
             raise ValueError(f"{folder / MANIFEST} is damaged: {error!r}.") from error
         if "check_scores" in manifest and not np.allclose(model._check_scores(), manifest["check_scores"], 1e-4, 1e-5):
