@@ -87,6 +87,34 @@ def predict(
 
 
 @command
+def explain(
+    run: Run,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to rank.")],
+    query: Annotated[str, typer.Option(metavar="ID", help="The query to explain.")],
+    row: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="A document id or, in a file without, predict's row number. [default: the top]"
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="ID", help="The row to compare it with. [default: the best other]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The plot: .svg, .png or .pdf. [default: explain_ROW_ROW.svg]")
+    ] = None,
+    qid: Column = None,
+    doc_id: Column = None,
+    decimal: Decimal = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show why one row of a query outranks another, as a table and a plot."""
+    from gbrank.commands.explain import explain_pair
+
+    explain_pair(run, file, query, (row, against), out, overwrite, qid=qid, doc_id=doc_id, decimal=decimal)
+
+
+@command
 def evaluate(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")

@@ -21,6 +21,7 @@ from gbrank.hosts.registry import get_host
 from gbrank.losses import as_loss
 from gbrank.metrics import as_metric
 from gbrank.model.distributed import fit_distributed
+from gbrank.model.explain import explain
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
 from gbrank.model.options import Options, options_of
@@ -220,6 +221,29 @@ class Ranker(Options, BaseEstimator):
         1
         """
         return self._model.predict(X, qid, self.n_jobs)
+
+    def explain(self, X: Any, qid: Any = None) -> np.ndarray:
+        """Divide each row's score among its columns, by the host's own SHAP values.
+
+        Parameters
+        ----------
+        X, qid
+            As in `predict`.
+
+        Returns
+        -------
+        A row for each of X's, which adds up to its score. It has a column for each feature, in the order of training,
+        and then the score of an average training row. A query-relative feature counts towards the one it came from.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> data = gbrank.synthetic(50, features=3)
+        >>> ranker = gbrank.Ranker(max_trees=5).fit(data.table, data.labels, data.qid)
+        >>> ranker.explain(data.features[:2]).shape
+        (2, 4)
+        """
+        return explain(self._model, X, qid, self.n_jobs)
 
     def predict_proba(self, X: Any, qid: Any = None) -> np.ndarray:
         """Give probabilities. It needs `calibration`, or the loss "bce" or "rcr".

@@ -24,10 +24,14 @@ def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: 
     say(f"Wrote {len(frame):,} rows, ranked by {ranked_by}, to {out}.")
 
 
-def _ranked(run: Path, path: Path, given: dict[str, str | None]) -> tuple[pl.DataFrame, str]:
-    model = Model.load(run)
+def columns_for(run: Path, given: dict[str, str | None]) -> Columns:
+    """The roles that are given, or else those that the run was trained with."""
     trained_with = read_yaml(run / CONFIG_FILE).get("data", {}) if (run / CONFIG_FILE).exists() else {}
-    columns = Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
+    return Columns.checked({key: given.get(key) or trained_with.get(key) for key in _KEPT_FROM_TRAINING})
+
+
+def _ranked(run: Path, path: Path, given: dict[str, str | None]) -> tuple[pl.DataFrame, str]:
+    model, columns = Model.load(run), columns_for(run, given)
     if model.calibrator is None and not given.get("value"):
         columns = columns.without("value")
     data = read_like(path, columns, model.schema, optional=("label",))

@@ -92,11 +92,13 @@ def fit_split(config: Config, model: ModelConfig, split: Split) -> Fit:
 
 def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: RankingData, folder: Path) -> None:
     result = fit_split(config, model, split)
-    began = time.perf_counter()
     scores, chances = Predictions.of(result.model, tested, config.threads)
+    began = time.perf_counter()  # A second call is timed, since the first may compile or load code.
+    result.model.predict(tested.table, tested.qid, config.threads)
+    scoring = time.perf_counter() - began
     facts = {"trees": result.model.trees, "seconds": result.seconds, "curve": result.curve}
     facts |= {"curve_seconds": result.curve_seconds, "curve_metric": str(config.recipe(model).stopping_metric())}
-    facts |= {"predict_seconds_per_row": (time.perf_counter() - began) / len(scores)}
+    facts |= {"predict_seconds_per_row": scoring / len(scores)}
     with whole(folder) as draft:
         result.model.save(draft)
         config.with_model(model).write(draft / CONFIG_FILE)

@@ -1,4 +1,4 @@
-"""The report's figures, as SVG. Each draws on one set of axes."""
+"""The figures of the report and of `explain`. Each draws on one set of axes."""
 
 import io
 import warnings
@@ -27,9 +27,13 @@ def as_svg(axes: Any) -> bytes:
     )
     for text, line in zip(legend.get_texts(), labelled, strict=True):  # As it is, even with a $ or a leading _.
         text.set(text=line.title[:60], parse_math=False)
-    picture = io.BytesIO()
+    return _rendered(axes, "svg")
+
+
+def _rendered(axes: Any, format: str) -> bytes:
+    picture, metadata = io.BytesIO(), {"Date": None} if format == "svg" else None
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # A name may hold a glyph that the font lacks.
-        axes.figure.savefig(picture, format="svg", metadata={"Date": None})
+        axes.figure.savefig(picture, format=format, metadata=metadata)
     return picture.getvalue()
 
 
@@ -71,3 +75,17 @@ def reliability(comparison: Comparison) -> bytes:
             )
             add_line(axes, predicted, observed, outcome.name, index, marker="o", markersize=3)
     return as_svg(axes)
+
+
+def score_gap(title: str, labels: list[str], effects: list[float], format: str) -> bytes:
+    """A bar for what each feature adds to the gap between two scores, the first on top."""
+    axes = new_axes("Effect on the gap in score", "", (9, 1.4 + 0.3 * len(labels)))
+    bars = axes.barh(range(len(labels)), effects, color=["C0" if effect > 0 else "C1" for effect in effects])
+    axes.bar_label(bars, fmt="%+.3g", padding=3, fontsize="small")
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.axvline(0, color="gray", linewidth=0.8)
+    axes.use_sticky_edges = False
+    axes.margins(0.15, 0.02)
+    axes.invert_yaxis()
+    axes.figure.suptitle(title, parse_math=False)
+    return _rendered(axes, format)

@@ -43,8 +43,9 @@ def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> t
             mark = "*" if abs(row["difference"]) > row["margin"] else " "
             difference = f"{row['difference']:+.4f} ± {row['margin']:.4f} {mark}"
         value = "-" if row["value"] is None else f"{row['value']:.4f}"
-        rows.append([row["model"], value, difference, f"{row['trees']:.0f}", f"{row['seconds']:.1f}"])
-    return ["Model", str(metric), "Difference (95%)", "Trees", "Seconds"], rows
+        costs = f"{row['trees']:.0f}", f"{row['seconds']:.1f}", f"{row['predict_seconds_per_row'] * 1e6:.2f}"
+        rows.append([row["model"], value, difference, *costs])
+    return ["Model", str(metric), "Difference (95%)", "Trees", "Seconds", "Scoring"], rows
 
 
 def footnote(comparison: Comparison, metric: Metric) -> str:
@@ -53,6 +54,7 @@ def footnote(comparison: Comparison, metric: Metric) -> str:
         f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; "
         f"{metric.gain} gain, ties averaged{corrections(comparison.judged)}. Intervals are paired by query and "
         f"corrected for the number of models; * excludes 0. Trees and seconds are per fit. "
+        "Scoring is in microseconds a row, for all of a fit's test rows in one call, after a warm-up. "
         f"{_time_order(comparison)}{_rows_seen(comparison)}"
     )
 

@@ -75,6 +75,9 @@ class Host(Protocol):
     def predict(self, booster: Any, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
         """By the first `trees` trees, or by all."""
 
+    def contributions(self, booster: Any, matrix: Matrix, threads: int) -> np.ndarray:
+        """SHAP values: a column for each feature, and then the expected score."""
+
     def importances(self, booster: Any) -> np.ndarray: ...
     def save(self, booster: Any, path: Path) -> None: ...
     def load(self, path: Path) -> Any: ...

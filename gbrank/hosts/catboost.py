@@ -103,6 +103,12 @@ def predict(booster: catboost.CatBoost, matrix: Matrix, threads: int, trees: int
     return booster.predict(_features(matrix, booster.get_cat_feature_indices()), ntree_end=trees, thread_count=threads)
 
 
+def contributions(booster: catboost.CatBoost, matrix: Matrix, threads: int) -> np.ndarray:
+    categorical = booster.get_cat_feature_indices()
+    rows = catboost.Pool(_features(matrix, categorical), cat_features=categorical, thread_count=threads)
+    return booster.get_feature_importance(rows, type="ShapValues", thread_count=threads)
+
+
 def importances(booster: catboost.CatBoost) -> np.ndarray:
     return booster.get_feature_importance(type="PredictionValuesChange")
 

@@ -16,7 +16,7 @@ from gbrank.data.readers.table import Table, from_table
 from gbrank.data.readers.text import read_text
 from gbrank.data.schema import Encoded, Schema
 
-__all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_like"]
+__all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_features_of", "read_like", "recoded"]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _SIDE_ROLES = (*SIDE_ROLES.values(), "doc_id")
@@ -102,11 +102,20 @@ def read_columns(path: Path, columns: Columns, optional: Collection[str] = ()) -
         return from_table(Table(frame), columns, optional)
 
 
-def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection[str] = _SIDE_ROLES) -> RankingData:
-    """A file with the features and category codes of `schema`."""
+def read_features_of(path: Path, columns: Columns, schema: Schema, optional: Collection[str]) -> RankingData:
+    """A file's columns for the features of `schema`, with the file's own categories."""
     if schema.named:
         columns = dataclasses.replace(columns, features=schema.names, drop=(), categorical=list(schema.categories))
-    data = read_columns(path, columns, optional)
+    return read_columns(path, columns, optional)
+
+
+def read_like(path: Path, columns: Columns, schema: Schema, optional: Collection[str] = _SIDE_ROLES) -> RankingData:
+    """A file with the features and category codes of `schema`."""
+    return recoded(read_features_of(path, columns, schema, optional), schema, path)
+
+
+def recoded(data: RankingData, schema: Schema, path: Path) -> RankingData:
+    """What `read_features_of` gave, with the category codes of `schema`."""
     if (data.schema.names, data.schema.categories) == (schema.names, schema.categories):
         return dataclasses.replace(data, schema=schema)
     table = data.table

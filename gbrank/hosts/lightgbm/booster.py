@@ -7,6 +7,7 @@ from typing import Any
 
 import lightgbm as lgb
 import numpy as np
+from scipy import sparse
 
 from gbrank.core.gains import gain_for, gains_of
 from gbrank.data.schema import Matrix, Schema
@@ -110,6 +111,13 @@ def forest(booster: lgb.Booster) -> Forest:
 
 def predict(booster: lgb.Booster, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
     return np.asarray(booster.predict(matrix, num_iteration=trees, raw_score=True, num_threads=threads))
+
+
+def contributions(booster: lgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
+    if booster.params.get("linear_tree"):
+        raise ValueError("LightGBM cannot explain linear leaves (linear_tree).")
+    values: Any = booster.predict(matrix, num_iteration=0, pred_contrib=True, num_threads=threads)
+    return values.toarray() if sparse.issparse(values) else values
 
 
 def importances(booster: lgb.Booster) -> np.ndarray:

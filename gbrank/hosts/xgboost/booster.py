@@ -89,6 +89,12 @@ def predict(booster: xgb.Booster, matrix: Matrix, threads: int, trees: int = 0) 
         return np.concatenate([booster.inplace_predict(one, (0, trees), "margin") for one in batches], dtype=float)
 
 
+def contributions(booster: xgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:
+    with xgb.config_context(nthread=threads):
+        rows = xgb.DMatrix(dense(matrix), nthread=threads, feature_types=booster.feature_types, enable_categorical=True)
+        return booster.predict(rows, pred_contribs=True)
+
+
 def importances(booster: xgb.Booster) -> np.ndarray:
     gains = np.zeros(booster.num_features())
     for name, gain in booster.get_score(importance_type="total_gain").items():
