@@ -39,7 +39,7 @@ class Exported:
     caveat: str = ""
 
     def __str__(self) -> str:
-        used = [one for one in self.inputs if one.kind != "unused"]
+        used = sorted((one for one in self.inputs if one.kind != "unused"), key=lambda one: one.kind == "number")
         order = " in this order" if self.inputs_path is None else ""
         lines = [f"Wrote {self.path}, which takes {len(used):,} features{order}:"]
         lines += [f"  {one}" for one in used[:_LISTED]] + [f"  and {len(used) - _LISTED:,} more"] * (
