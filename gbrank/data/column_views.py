@@ -244,7 +244,8 @@ class _DictView(_FrameView):
     def numbers(self, index: int) -> np.ndarray:
         column = self.table[index]
         if isinstance(column, list | tuple) and set(map(type, column)) <= _PLAIN_TYPES:
-            return np.array(column, np.float64)
+            with suppress(OverflowError):
+                return np.array(column, np.float64)
         values = self._array(index)
         if values.dtype.kind in "biuf":
             return values
@@ -286,11 +287,11 @@ def as_floats(matrix: Matrix, names: list[str]) -> Matrix:
         return matrix
     try:
         return matrix.astype(np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         for (row, column), value in np.ndenumerate(matrix):
             try:
                 np.float64(value)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 raise ValueError(
                     f"Feature {names[column]!r} holds {value!r} at row {row}. Convert it, or list it as categorical."
                 ) from None

@@ -16,6 +16,7 @@ from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import offsets_of
 from gbrank.data.query_features import QueryFeatures, relative_sources, with_query_features
 from gbrank.data.schema import Encoded, Matrix, Schema
+from gbrank.hosts.base import Host
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.model.outputs import read_json, write_json
 from gbrank.serving.scorer import Scorer
@@ -133,7 +134,7 @@ class Model:
                 raise ValueError(f"{folder / host.MODEL_FILE} is damaged, or is not the model that this run saved.")
             stored = {one.name: manifest[one.name] for one in dataclasses.fields(cls) if one.name in manifest}
             stored |= {
-                "booster": host.load(folder / host.MODEL_FILE),
+                "booster": _booster_in(folder / host.MODEL_FILE, host),
                 "schema": Schema(**manifest["schema"]),
                 "calibrator": manifest["calibrator"] and Calibrator(**manifest["calibrator"]),
                 "position_bias": {int(position): offset for position, offset in manifest["position_bias"].items()},
@@ -164,6 +165,13 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} has format {version}, and this gbrank reads formats up to {FORMAT}. Upgrade gbrank."
         )
     return manifest
+
+
+def _booster_in(path: Path, host: Host) -> Any:
+    try:
+        return host.load(path)
+    except Exception as error:  # Each host has errors of its own.
+        raise ValueError(f"{path} is damaged, or is from a later version of its host. {error!r:.300}") from error
 
 
 def _digest(path: Path) -> str:

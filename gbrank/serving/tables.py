@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbrank.serving.forest import Forest, float32_at_most
-from gbrank.serving.soundness import checked_levels, damaged
+from gbrank.serving.soundness import checked_levels, require_sound
 from gbrank.simd.byte_lanes import BYTE_LANES
 from gbrank.simd.lanes import LANES
 
@@ -135,8 +135,8 @@ def _set_bytes(forest: Forest, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """The codes that no set lists share a class, so a few sets among a million ids take little room."""
     sets = [forest.sets[node] for node in nodes.tolist()]
     codes = np.concatenate(sets)
-    if codes.min(initial=0) < 0 or (top := codes.max(initial=0)) >= _CODE_LIMIT:
-        raise damaged(f"a category's code is not from 0 to {_CODE_LIMIT - 1:,}")
+    top = codes.max(initial=0)
+    require_sound(codes.min(initial=0) >= 0 and top < _CODE_LIMIT, f"a code is not from 0 to {_CODE_LIMIT - 1:,}")
     classes = np.zeros(FIRST_CODE + top + 1, np.int32)
     class_of = classes[FIRST_CODE:]
     classes[MISSING] = class_of[codes] = MISSING

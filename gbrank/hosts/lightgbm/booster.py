@@ -13,6 +13,7 @@ from gbrank.core.gains import gain_for, gains_of
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Finish, Job
 from gbrank.hosts.lightgbm.adapters import lightgbm_team
+from gbrank.hosts.lightgbm.file_check import checked_text
 from gbrank.hosts.lightgbm.model_text import ModelText, native_names, with_objective
 from gbrank.hosts.lightgbm.params import SEARCH_SPACE, preset  # noqa: F401
 from gbrank.hosts.lightgbm.random_trees import mixer_for
@@ -129,7 +130,7 @@ def save(booster: lgb.Booster, path: Path) -> None:
 
 
 def load(path: Path) -> lgb.Booster:
-    return lgb.Booster(model_str=path.read_text("utf-8"))
+    return lgb.Booster(model_str=checked_text(path.read_text("utf-8")))
 
 
 def check_native(schema: Schema) -> None:

@@ -15,6 +15,7 @@ from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Finish, Job, dense
 from gbrank.hosts.xgboost.adapters import xgboost_team
+from gbrank.hosts.xgboost.file_check import checked_json
 from gbrank.hosts.xgboost.model_json import ModelJson, with_plain_base
 from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE, SEARCH_SPACE, preset  # noqa: F401
 from gbrank.hosts.xgboost.settings import by_feature, check_params, is_plain_sum, rewrites_trees  # noqa: F401
@@ -108,7 +109,7 @@ def save(booster: xgb.Booster, path: Path) -> None:
 
 
 def load(path: Path) -> xgb.Booster:
-    return xgb.Booster(model_file=with_plain_base(path.read_bytes()))
+    return xgb.Booster(model_file=with_plain_base(checked_json(path.read_bytes())))
 
 
 def check_native(schema: Schema) -> None:
