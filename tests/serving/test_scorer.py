@@ -237,6 +237,15 @@ def test_the_host_scores_what_a_forest_cannot_hold(params, tmp_path):
     assert_array_equal(gbrank.Ranker.load(tmp_path / "run").predict(X), native(ranker.booster_, X))
 
 
+def test_trees_with_pruned_nodes(tmp_path):
+    X, y, qid, _ = toy()
+    params = {"tree_method": "exact", "gamma": 3}
+    ranker = gbrank.Ranker(host="xgboost", params=params, max_trees=20, validation_fraction=0).fit(X, y, qid)
+    assert re.search(rb'"num_deleted":"[1-9]', ranker.booster_.save_raw("json"))
+    ranker.save(tmp_path / "run")
+    assert_array_equal(gbrank.Ranker.load(tmp_path / "run").predict(X), native(ranker.booster_, X))
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork.")
 def test_a_forked_child_scores_on_threads():
     run_python(

@@ -12,7 +12,7 @@ import xgboost as xgb
 from gbrank.serving.forest import Forest, float32_above
 
 _BRACKETED_BASE = re.compile(rb'(base_score(?:":\s*"|SL.{8}))\[(-?\d)(\.\d+)?(E-?\d+)\]', re.DOTALL)
-_NO_PARENT = 2**31 - 1
+_NO_PARENT = _PRUNED = 2**31 - 1
 
 
 class ModelJson:
@@ -76,14 +76,16 @@ class ModelJson:
         first = np.repeat(forest.starts[:-1], np.diff(forest.starts))
         parents = np.full(len(inner), _NO_PARENT)
         parents[left[inner]] = parents[right[inner]] = (place - first)[inner]
+        pruned = (parents == _NO_PARENT) & (place != first)  # XGBoost follows their parents too, and counts them.
+        parents[pruned] = 0
         columns = {
             "left_children": np.where(inner, place[left] - first, -1),
             "right_children": np.where(inner, place[right] - first, -1),
             "parents": parents,
-            "split_indices": forest.feature.clip(0),
+            "split_indices": np.where(pruned, _PRUNED, forest.feature.clip(0)),
             "split_conditions": np.where(inner, float32_above(forest.threshold), forest.value),
             "split_type": in_set.astype(int),
-            "default_left": (forest.missing_left ^ in_set).astype(int),
+            "default_left": (forest.missing_left ^ in_set | pruned).astype(int),
         } | {key: self._joined(key, np.float64) for key in ("base_weights", "loss_changes", "sum_hessian")}
         for tree, start, stop in zip(self._trees, forest.starts, forest.starts[1:], strict=False):
             nodes = place[start:stop]
