@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gbrank.serving.tables import (
+    BLOCK,
     BOUND,
     CHANNEL,
     FIRST_CODE,
@@ -25,12 +26,12 @@ from gbrank.serving.tables import (
 )
 from gbrank.simd.byte_lanes import BYTE_LANES, load_bytes, repeated_byte, store_bytes
 from gbrank.simd.jit import entry, jit
-from gbrank.simd.lanes import LANES, doubles, floats, ints, reinterpret
+from gbrank.simd.lanes import LANES, Vector, doubles, floats, ints, reinterpret
 from gbrank.simd.memory import Pointer, at, load, pointer_to, store, take_ticket
 from gbrank.simd.scratch import Doubles, Floats, Ints, carve, columns
 
-BLOCK = BYTE_LANES
 _STRIP = 4 * LANES  # The rows that meet a threshold together.
+_BYTE_VALUES = 256
 _GROUP = 8  # The trees whose leaves are added in one pass over the rows.
 
 
@@ -48,7 +49,7 @@ class Rows(NamedTuple):
 class _Scratch(NamedTuple):
     wide: Doubles
     narrow: Floats
-    places: Ints
+    whole: Ints
     totals: Doubles
     leaves: Annotated[Doubles, _GROUP]
     reached: Annotated[Ints, _GROUP // 4]
@@ -84,12 +85,14 @@ def score_rows(
             for start in range(thresholds.starts[slot], stop, THRESHOLDS_PER_CHANNEL):
                 count = min(THRESHOLDS_PER_CHANNEL, stop - start)
                 if thresholds.rounded[slot] and rows.item_bytes == 8 and not in_float32:
-                    _count_below(scratch.wide, n, at(thresholds.wide, start), count, channel)
+                    _count_below(scratch.wide, n, at(thresholds.wide, start), count, scratch.whole)
                 else:
-                    _count_below(scratch.narrow, n, at(thresholds.narrow, start), count, channel)
+                    _count_below(scratch.narrow, n, at(thresholds.narrow, start), count, scratch.whole)
+                for row in range(0, n, LANES):  # Counting straight into bytes compiles to slower code.
+                    store(channel, row, load(scratch.whole, row))
                 channel = at(channel, BLOCK)
             if sets.channels[slot]:
-                _look_up(scratch.wide, n, sets, slot, in_float32, scratch.places, channel)
+                _look_up(scratch.wide, n, sets, slot, in_float32, scratch.whole, channel)
                 channel = at(channel, BLOCK * sets.channels[slot])
         for row in range(0, n, LANES):
             store(totals, row, base)
@@ -123,9 +126,9 @@ def _narrow(wide: Pointer, n: int, zero: float, in_float32: bool, narrow: Pointe
 
 
 @jit
-def _count_below(values: Pointer, n: int, thresholds: Pointer, count: int, channel: Pointer) -> None:
+def _count_below(values: Pointer, n: int, thresholds: Pointer, count: int, counts: Pointer) -> None:
     for row in range(0, n, _STRIP):
-        some, into = at(values, row), at(channel, row)
+        some, into = at(values, row), at(counts, row)
         a, b, c, d = load(some, 0), load(some, LANES), load(some, 2 * LANES), load(some, 3 * LANES)
         below_a, below_b, below_c, below_d = ints(a == a) - 1, ints(b == b) - 1, ints(c == c) - 1, ints(d == d) - 1
         for index in range(count):
@@ -163,11 +166,11 @@ def _add_trees(trees: Trees, n: int, scratch: _Scratch, totals: Pointer) -> None
             own_leaves, own_reached = at(leaves, (tree - first) * BLOCK), at(reached, (tree - first) * BLOCK)
             if tree >= count:
                 own_leaves[0] = 0.0
-                store_bytes(own_reached, 0, 0)
+                _sweep(at(trees.splits, 0), 1, channels, own_reached)
                 continue
             start = trees.leaf_starts[tree]
             size, splits = trees.leaf_starts[tree + 1] - start, at(trees.splits, (start - tree) * SPLIT_FIELDS)
-            if size > min(BLOCK, 16 * n):  # A byte cannot number these leaves, or the rows are too few to pay.
+            if size > min(_BYTE_VALUES, 16 * n):  # A byte cannot number these leaves, or the rows are too few to pay.
                 for row in range(n):
                     own_leaves[row] = trees.leaves[start + _walk(splits, size, at(channels, row))]
                     own_reached[row] = row
@@ -184,12 +187,22 @@ def _add_trees(trees: Trees, n: int, scratch: _Scratch, totals: Pointer) -> None
 
 @jit
 def _sweep(splits: Pointer, size: int, channels: Pointer, reached: Pointer) -> None:
-    leaf = repeated_byte(0)
+    a = b = c = d = repeated_byte(0)
     for index in range(size - 1):
         split = at(splits, index * SPLIT_FIELDS)
-        goes_right = load_bytes(channels, split[CHANNEL]) & split[MASK] > split[BOUND]
-        leaf = np.where(goes_right & (leaf == split[FIRST_LEAF]), split[RIGHT_LEAF], leaf)
-    store_bytes(reached, 0, leaf)
+        a, b = _step(a, split, channels, 0), _step(b, split, channels, BYTE_LANES)
+        c, d = _step(c, split, channels, 2 * BYTE_LANES), _step(d, split, channels, 3 * BYTE_LANES)
+    store_bytes(reached, 0, a)
+    store_bytes(reached, BYTE_LANES, b)
+    store_bytes(reached, 2 * BYTE_LANES, c)
+    store_bytes(reached, 3 * BYTE_LANES, d)
+
+
+@jit
+def _step(leaf: Vector, split: Pointer, channels: Pointer, row: int) -> Vector:
+    """Two choices keep the test off the path from one `leaf` to the next, where one joint mask would not."""
+    goes_right = load_bytes(channels, split[CHANNEL] + row) & split[MASK] > split[BOUND]
+    return np.where(leaf == split[FIRST_LEAF], np.where(goes_right, split[RIGHT_LEAF], split[FIRST_LEAF]), leaf)
 
 
 @jit

@@ -17,6 +17,7 @@ from gbrank.serving.soundness import checked_levels, require_sound
 from gbrank.simd.byte_lanes import BYTE_LANES
 from gbrank.simd.lanes import LANES
 
+BLOCK = 4 * BYTE_LANES  # The rows of a channel. One vector's latency hides behind the other three.
 THRESHOLDS_PER_CHANNEL = 126
 SETS_PER_CHANNEL = 7
 UNLISTED, MISSING, FIRST_CODE = range(3)  # Places in a feature's `classes`.
@@ -73,7 +74,7 @@ def tables_of(forest: Forest, width: int) -> Tables:
     channel = channel_starts[slot]
     channel[numeric] += rank // THRESHOLDS_PER_CHANNEL
     channel[~numeric] += counting[slot[~numeric]] + bit // SETS_PER_CHANNEL
-    splits[:, CHANNEL] = channel * BYTE_LANES
+    splits[:, CHANNEL] = channel * BLOCK
     splits[:, MASK] = np.where(forest.missing_left[nodes], -1, 0x7F)
     splits[~numeric, MASK] = 1 << bit % SETS_PER_CHANNEL
     splits[numeric, BOUND] = rank % THRESHOLDS_PER_CHANNEL

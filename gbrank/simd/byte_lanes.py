@@ -1,4 +1,4 @@
-"""256 signed bytes in vector registers. As with `Lanes`, a plain number is repeated, and the vectors are LLVM's generic
+"""64 signed bytes in vector registers. As with `Lanes`, a plain number is repeated, and the vectors are LLVM's generic
 ones. A comparison gives -1 where it holds and 0 elsewhere."""
 
 import operator
@@ -14,7 +14,7 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 from gbrank.simd.lanes import INT32, shuffle
 from gbrank.simd.memory import address
 
-BYTE_LANES = 256  # Several registers, so that one's latency hides behind the others.
+BYTE_LANES = 64
 _VECTOR = ir.VectorType(ir.IntType(8), BYTE_LANES)
 
 
