@@ -8,6 +8,7 @@ FOLDER holds the five tables as Parquet files. docs/scoring.md gives the method.
 import os
 import platform
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -16,6 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import catboost
+import lightgbm as lgb
 import numpy as np
 import onnxmltools
 import onnxruntime
@@ -78,7 +80,10 @@ def catboost_predict(X, labels, trees):
     return partial(model.fit(X, labels).predict, thread_count=1)
 
 
-def onnx_predict(booster):
+def onnx_predict(ranker):
+    with tempfile.TemporaryDirectory() as folder:
+        gbrank.export(ranker, path := Path(folder) / "model.txt")
+        booster = lgb.Booster(model_file=path)
     inputs = [("x", FloatTensorType([None, booster.num_feature()]))]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -109,13 +114,16 @@ def equal(folder, process):
             params = {"max_depth": depth, "num_leaves": 2**depth}
             ranker = gbrank.Ranker(params=params, max_trees=TREES, validation_fraction=0).fit(X, train.label, train.qid)
             ranker.set_params(n_jobs=1)
-            hosts = partial(ranker.booster_.predict, num_threads=1), onnx_predict(ranker.booster_)
+            hosts = [partial(ranker.booster_.predict, num_threads=1)]
+            if "array" in tests:  # The other inputs have categories, which ONNX would need as codes.
+                hosts.append(onnx_predict(ranker))
             for kind, whole in tests.items():
                 for tables in (slates(whole), [whole]):
                     codes = [np.ascontiguousarray(ranker.model_.schema.encode(one), np.float32) for one in tables]
                     others = [microseconds(peer, tables), *(microseconds(host, codes) for host in hosts)]
                     own, avx2 = time_ranker(ranker, tables), time_with_avx2(process, ranker, tables)
-                    rows.append([str(depth), kind, f"{len(tables[0]):,}", *cells(own, others), f"{avx2:,.0f}"])
+                    times = [*cells(own, others), "-"][:4]
+                    rows.append([str(depth), kind, f"{len(tables[0]):,}", *times, f"{avx2:,.0f}"])
     header = ["Depth", "Input", "Rows", "gbrank", "CatBoost, depth 6", "LightGBM", "ONNX Runtime", "gbrank, AVX2"]
     print_table(f"Microseconds a call, at {TREES} trees", header, sorted(rows, key=lambda row: row[0]))
 
