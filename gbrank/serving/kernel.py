@@ -29,6 +29,7 @@ from gbrank.simd.jit import entry, jit
 from gbrank.simd.lanes import LANES, Vector, doubles, floats, ints, reinterpret
 from gbrank.simd.memory import Pointer, at, load, pointer_to, store, take_ticket
 from gbrank.simd.scratch import Doubles, Floats, Ints, carve, columns
+from gbrank.simd.small_tables import SMALL_TABLE, pick, can_pick
 
 _STRIP = 4 * LANES  # The rows that meet a threshold together.
 _BYTE_VALUES = 256
@@ -162,6 +163,7 @@ def _add_trees(trees: Trees, n: int, scratch: _Scratch, totals: Pointer) -> None
     channels, reached = pointer_to(scratch.channels, np.int8), pointer_to(scratch.reached, np.uint8)
     leaves, count = pointer_to(scratch.leaves, trees.leaves), len(trees.leaf_starts) - 1
     for first in range(0, count, _GROUP):
+        most_leaves = 0
         for tree in range(first, first + _GROUP):
             own_leaves, own_reached = at(leaves, (tree - first) * BLOCK), at(reached, (tree - first) * BLOCK)
             if tree >= count:
@@ -170,6 +172,7 @@ def _add_trees(trees: Trees, n: int, scratch: _Scratch, totals: Pointer) -> None
                 continue
             start = trees.leaf_starts[tree]
             size, splits = trees.leaf_starts[tree + 1] - start, at(trees.splits, (start - tree) * SPLIT_FIELDS)
+            most_leaves = max(most_leaves, size)
             if size > min(_BYTE_VALUES, 16 * n):  # A byte cannot number these leaves, or the rows are too few to pay.
                 for row in range(n):
                     own_leaves[row] = trees.leaves[start + _walk(splits, size, at(channels, row))]
@@ -178,6 +181,18 @@ def _add_trees(trees: Trees, n: int, scratch: _Scratch, totals: Pointer) -> None
                 for leaf in range(0, size, LANES):
                     store(own_leaves, leaf, load(trees.leaves, start + leaf))
                 _sweep(splits, size, channels, own_reached)
+        _add_leaves(leaves, reached, n, can_pick() and most_leaves <= SMALL_TABLE, totals)
+
+
+@jit
+def _add_leaves(leaves: Pointer, reached: Pointer, n: int, in_lanes: bool, totals: Pointer) -> None:
+    if in_lanes:
+        for row in range(0, n, LANES):
+            some = load(totals, row)
+            for member in range(0, _GROUP * BLOCK, BLOCK):
+                some += pick(at(leaves, member), at(reached, member + row))
+            store(totals, row, some)
+    else:
         for row in range(n):
             total = totals[row]
             for member in range(0, _GROUP * BLOCK, BLOCK):
