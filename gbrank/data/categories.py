@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ FEW_VALUES = 16  # A column with more holds ids.
 EXACT_IN_FLOAT32 = 2**24
 _OWN_CODE_LIMIT = 10_000  # Whole-number categories below this are their own codes, so a native model takes them raw.
 _FLOAT, _NUMPY_SCALAR = (float, np.floating), (np.number, np.bool_, np.str_)
+_BOOLEANS = {"true", "false"}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
 
@@ -22,7 +24,7 @@ def as_text(value: Any) -> str:
     text = str(value)
     if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
         return text[:-2]
-    return text.capitalize() if text.lower() in ("true", "false") else text
+    return text.capitalize() if text.lower() in _BOOLEANS else text
 
 
 def categories_of(values: Sequence[Any]) -> tuple[list[str], list[Any] | None]:
@@ -71,17 +73,22 @@ class Codebook(dict[Any, float]):
                 self._padded.setdefault(_unpadded(text), []).append(text)
             elif text.isascii() and len(text) < 20 and (number := int(text)) > 1:  # True and False equal 1 and 0.
                 self[number] = self[text]
-        self[None] = np.nan
+        self[None] = nan
 
     def __missing__(self, value: Any) -> float:
-        if type(value) is not str and str(value == value) != "True":  # NaN, NaT or NA.
-            return np.nan
+        if type(value) is str:
+            if value[:1].isalpha() and value.lower() not in _BOOLEANS:  # A new id, with no other spelling to try.
+                return nan
+        elif str(value == value) != "True":  # NaN, NaT or NA.
+            return nan
         text = as_text(value)
         if text in self or not text.isdecimal():
-            return self.get(text, np.nan)
+            return self.get(text, nan)
         number = _unpadded(text)
-        spellings = self._padded.get(number, []) + [number] * (number in self)
-        return self[spellings[0]] if len(spellings) == 1 else np.nan
+        if number not in self._padded:
+            return self.get(number, nan)
+        spellings = self._padded[number]
+        return self[spellings[0]] if len(spellings) == 1 and number not in self else nan
 
     def codes(self, values: Sequence[Any]) -> np.ndarray:
         return np.fromiter(map(self.__getitem__, values), self._kind, len(values))
@@ -91,14 +98,14 @@ class Codebook(dict[Any, float]):
         known = (numbers >= 0) & (numbers < np.int64(self.size))
         if numbers.dtype.kind == "f":
             known &= np.trunc(numbers) == numbers
-        return np.where(known, numbers, np.nan).astype(self._kind)
+        return np.where(known, numbers, nan).astype(self._kind)
 
     def codes_of_levels(self, levels: Any, indices: np.ndarray, listed: Callable[[Any], Sequence[Any]]) -> np.ndarray:
         """The codes of `listed(levels[indices])`, where -1 is missing. Slates often share one long, immutable list of
         levels, so each level is looked up when it first occurs."""
         last, table = self._last_levels
         if last is not levels:
-            table = np.append(np.full(len(levels), -1, self._kind), self._kind(np.nan))
+            table = np.append(np.full(len(levels), -1, self._kind), self._kind(nan))
             self._last_levels = levels, table
         codes = table.take(indices)
         if (new := indices[codes < 0]).size:

@@ -143,9 +143,9 @@ class _PandasView(_FrameView):
         array = self._array(index)
         if isinstance(array, np.ndarray):
             return super()._cells(index)
-        if getattr(array.dtype, "storage", None) == "pyarrow" and array.dtype.type is str:
-            return array.__arrow_array__().to_numpy().tolist()
-        return array.tolist() if array.dtype.type is str or array.dtype.kind in "iu" else None
+        if (kind := array.dtype).type is str and kind.storage == "pyarrow":
+            return array.__arrow_array__().to_numpy().tolist()  # With None for a gap, which is quick to look up.
+        return array.tolist() if kind.type is str or kind.kind in "iu" else None
 
 
 def _listed(values: Any) -> list[Any]:

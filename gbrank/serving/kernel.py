@@ -29,7 +29,7 @@ from gbrank.simd.jit import entry, jit
 from gbrank.simd.lanes import LANES, Vector, doubles, floats, ints, reinterpret
 from gbrank.simd.memory import Pointer, at, load, pointer_to, store, take_ticket
 from gbrank.simd.scratch import Doubles, Floats, Ints, carve, columns
-from gbrank.simd.small_tables import SMALL_TABLE, pick, can_pick
+from gbrank.simd.small_tables import SMALL_TABLE, can_pick, pick
 
 _STRIP = 4 * LANES  # The rows that meet a threshold together.
 _BYTE_VALUES = 256
