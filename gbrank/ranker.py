@@ -52,10 +52,11 @@ class Ranker(Options, BaseEstimator):
         The top grade, for the metric ERR.
     max_trees : int, default 2000
         The most trees to grow.
-    min_trees : int, default 400
-        An earlier peak of the held-out metric wins only if it is significantly higher.
-    patience : int, default 100
-        Stop after this many trees without a better metric.
+    min_trees : int, optional
+        An earlier peak of the held-out metric wins only if it is significantly higher. The default is 400, or 130 from
+        4,000 queries on.
+    patience : int, optional
+        Stop after this many trees without a better metric. The default is 100, or 30 from 4,000 queries on.
     validation_fraction : float, default 0.2
         The share of queries to hold out, up to 5,000 of them. With 0, train `max_trees` trees and never stop early.
     refit : bool, default True
@@ -79,6 +80,9 @@ class Ranker(Options, BaseEstimator):
         Its number of trees.
     gain_ : str
         The gain that stopping and `score` use.
+    chosen_ : dict
+        What the fit settled from the data: the host's parameters, the trees before and after the refit, and for each
+        id column its statistic, or that it was left out.
     validation_curve_ : list of float
         The held-out metric after each tree.
     position_bias_ : dict
@@ -115,6 +119,7 @@ class Ranker(Options, BaseEstimator):
         position: Any = None,
         sampling_probability: Any = None,
         split_by: Any = None,
+        time: Any = None,
         eval_set: tuple[Any, Any, Any] | None = None,
     ) -> Self:
         """Train on rows that may come in any order.
@@ -138,7 +143,11 @@ class Ranker(Options, BaseEstimator):
         sampling_probability : array, optional
             Each row's chance of being drawn as a negative, for the loss `Softmax`.
         split_by : array, optional
-            A key for each row. Slates that share one count as one query, and stay on one side of the split.
+            A key for each row. Slates that share one count as one query and, without `time`, stay on one side of the
+            split. By default, so do slates that hold the very same rows.
+        time : array, optional
+            Each row's number, date or datetime. A query's time is its earliest row's. The latest queries are then the
+            ones held out, and an id's statistic sees only earlier queries.
         eval_set : tuple, optional
             (X, y, qid) to stop on, in place of held-out queries. It is taken as unbiased, and never trained on.
 
@@ -386,6 +395,10 @@ class Ranker(Options, BaseEstimator):
     @property
     def n_trees_(self) -> int:
         return self._model.trees
+
+    @property
+    def chosen_(self) -> dict[str, Any]:
+        return self._model.chosen or {}
 
     @property
     def gain_(self) -> Gain:

@@ -41,9 +41,11 @@ def _train_here(config: Config, draft: Path) -> Model:
     judge = None if test is None else Judge(metrics, for_judging(test, data, config), config.threads)
     data, validation = as_seen_by(chosen, data), validation and as_seen_by(chosen, validation)
     result = fit(recipe, data, validation)
-    model, scores = result.model, {}
+    model, scores, settled = result.model, {}, result.model.chosen or {}
     model.save(draft)
     say(f"Training took {result.seconds:.1f} s.")
+    for name, statistic in settled["id_columns"].items():
+        say(f"  {name}: {statistic}")
     if config.gain is None and model.gain == "linear":
         say("The labels pass 10, so they count as amounts: metrics use linear gain.")
 
@@ -52,7 +54,9 @@ def _train_here(config: Config, draft: Path) -> Model:
         say(f"{name}: {value:.4f}{corrections(measured_on)}")
 
     if result.curve:
-        report(f"validation {recipe.stopping_metric()}", result.curve[model.trees - 1], validation or data)
+        report(
+            f"validation {recipe.stopping_metric()}", result.curve[settled["trees_on_held_out"] - 1], validation or data
+        )
     if judge is not None:
         table = {"qid": id_column(judge.data.query_ids)}
         for metric, values in judge.per_query(judge.predict(model)).items():
@@ -63,7 +67,7 @@ def _train_here(config: Config, draft: Path) -> Model:
     if missing := [str(metric) for metric in metrics if str(metric) not in measured and config.changed("metrics")]:
         needs = "data.test" if judge is None else "calibration, or the loss bce or rcr"
         say(f"Note: to measure {', '.join(missing)}, train needs {needs}.")
-    details = {"gain": model.gain, "seconds": result.seconds, "params": result.params, "validation_curve": result.curve}
+    details = {"gain": model.gain, "seconds": result.seconds, **settled, "validation_curve": result.curve}
     write_json(draft / "results.json", scores | details)
     if offsets := list(model.position_bias.items())[:20]:
         say("Score offset by position: " + ", ".join(f"{position}: {offset:+.2f}" for position, offset in offsets))

@@ -27,11 +27,12 @@ def as_times(values: Any, length: int | None, name: str) -> np.ndarray:
 
 
 def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
-    read = [_read(value) for value in objects]
+    runs = np.cumsum(np.append(0, objects[1:] != objects[:-1]))  # A query's rows usually share their time.
+    read = [_read(value) for value in objects[np.flatnonzero(np.diff(runs, prepend=-1))]]
     kinds = np.array([kind for kind, _ in read])
-    require(kinds != "", objects, name, "numbers, dates, datetimes or ISO text such as 2026-01-31")
-    require(kinds == kinds[0], objects, name, f"{kinds[0]} in every row, as in the first")
-    times = np.array([time for _, time in read])
+    require((kinds != "")[runs], objects, name, "numbers, dates, datetimes or ISO text such as 2026-01-31")
+    require((kinds == kinds[0])[runs], objects, name, f"{kinds[0]} in every row, as in the first")
+    times = np.array([time for _, time in read])[runs]
     return times.astype(np.float64) if times.dtype == object else times  # Integers beyond 64 bits.
 
 

@@ -159,7 +159,7 @@ class Schema:
             raise ValueError(f"Column {name!r} holds a value that cannot be a category: {error}.") from error
         # New ids are usual, but a short list of values rarely changes.
         if (
-            len(categories) <= FEW_VALUES
+            0 < len(categories) <= FEW_VALUES
             and len(codes) >= 20
             and (known := np.count_nonzero(codes >= 0)) < len(codes) / 10
         ):

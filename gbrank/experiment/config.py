@@ -113,7 +113,7 @@ class _Model(Section):
 
 
 def _model_key(option: dataclasses.Field) -> tuple[Any, Any]:
-    kind: Any = Count if option.type is int else option.type
+    kind: Any = Count if option.type in (int, int | None) else option.type
     return (kind | None, None) if option.name in (*_AS_THE_HOSTS_USERS, "refit") else (kind, option.default)
 
 

@@ -117,7 +117,9 @@ def _is_intact(folder: Path) -> bool:
 def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: str) -> str:
     """It holds a digest of all that the fit depends on, so that a changed config or file never reuses a stale fit."""
     recipe = config.recipe(model, split.repeat)
-    depends_on = repr((recipe, recipe.host_params(Evidence.of(split.fitted), "cluster"), model.debias, fingerprint))
+    evidence = Evidence.of(split.fitted)
+    settings = recipe.stored_options(), recipe.host_params(evidence, "cluster"), recipe.schedule(evidence), recipe.empty
+    depends_on = repr((settings, recipe.preset, model.debias, fingerprint))
     slug = re.sub(r"[^a-z0-9]+", "-", str(model.name).lower()).strip("-")[:40]
     return f"{slug}-r{split.repeat + 1}-f{split.fold + 1}-{hashlib.sha256(depends_on.encode()).hexdigest()[:8]}"
 

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
-from gbrank.hosts.bound_loss import BoundLoss
 from gbrank.hosts.settings import ByFeature, Use
 from gbrank.metrics import Metric
 from gbrank.serving.forest import Forest
@@ -34,12 +33,14 @@ class Job:
     """One run of a host."""
 
     train: RankingData
-    objective: BoundLoss | str  # Text names one of the host's own objectives.
+    objective: (
+        Callable[[np.ndarray, Team], tuple[np.ndarray, np.ndarray]] | str
+    )  # Text names one of the host's own objectives.
     params: dict[str, Any]
     trees: int
     threads: int
     seed: int
-    valid: RankingData | None = None
+    valid: RankingData | None = None  # Without it, `watch` gets the scores of `train`.
     watch: Watcher | None = None
     start: float = 0.0  # The score before the first tree. It becomes part of the model.
 
@@ -66,7 +67,9 @@ class Host(Protocol):
     def check_params(self, params: Mapping[str, Any], allowed: Collection[Use]) -> dict[str, Any]: ...
     def by_feature(self, params: dict[str, Any], features: ByFeature) -> dict[str, Any]: ...
     def rewrites_trees(self, params: Mapping[str, Any]) -> bool: ...
-    def is_plain_sum(self, params: Mapping[str, Any]) -> bool: ...
+    def is_plain_sum(self, params: Mapping[str, Any]) -> bool:
+        """Whether a forest holds all of the model, so that the host may train on other columns than the model's."""
+
     def preset(self, n_rows: int | None, n_queries: int | None) -> dict[str, Any]: ...
     def train(self, job: Job) -> Any: ...
     def count_trees(self, booster: Any) -> int: ...

@@ -1,6 +1,7 @@
 """How the presets of both hosts follow the data's size. docs/quality.md tells how they were chosen."""
 
 import math
+from typing import NamedTuple
 
 from gbrank.core.checks import check_count
 
@@ -17,12 +18,22 @@ def query_count(n_rows: int | None, n_queries: int | None) -> float:
 
 def depth_for(queries: float) -> int:
     """A query's rows share much of their noise, so it is queries that pay for depth: 2 at 50 of them, 5 at 2,000."""
-    return min(max(round(math.log(queries, 3.5) - 1), 2), 7)
+    return min(max(round(math.log(queries, 3.5) - 1), 2), 6 if queries < 100_000 else 7)
 
 
 def is_large(queries: float) -> bool:
     """With this much data, randomised splits underfit, and a higher learning rate saves time at little cost."""
-    return queries >= 10_000
+    return queries >= 4_000
+
+
+class Schedule(NamedTuple):
+    min_trees: int
+    patience: int
+
+
+def schedule_for(queries: float) -> Schedule:
+    """Few queries need many small steps, and give a noisy curve. They can afford the time."""
+    return Schedule(130, 30) if is_large(queries) else Schedule(400, 100)
 
 
 def is_tiny(n_rows: int | None) -> bool:

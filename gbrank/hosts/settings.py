@@ -106,6 +106,6 @@ class ByFeature(NamedTuple):
     def _index(self, parameter: str, feature: Any) -> int:
         if str(feature) in self.names:
             return self.names.index(str(feature))
-        if isinstance(feature, int) and 0 <= feature < len(self.names):
-            return feature
+        if str(feature).isdecimal() and int(feature) < len(self.names):  # JSON stores a mapping's indices as text.
+            return int(feature)
         raise ValueError(f"{parameter} names {feature!r}, which is no feature.{suggestion(feature, self.names)}")

@@ -35,7 +35,7 @@ def fit_distributed(recipe: Recipe, client: Any, source: Any, columns: Columns) 
         client.submit(lambda data: loss.check_learnable(data.targets), richest).result()
         own_columns = np.arange(len(parts.schema.names))
         inputs = Inputs(recipe, replace(sample, features=sample.features[:, own_columns], schema=parts.schema))
-        inputs.wide = sample.schema
+        inputs.wide_names = sample.feature_names
         evidence = Evidence.together(parts.each(Evidence.of))
         # Scores start at 0 here, from where a large L2 penalty can keep a calibrated loss from ever splitting.
         evidence = evidence._replace(overstatement=1) if loss.calibrated else evidence

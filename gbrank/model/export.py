@@ -136,6 +136,11 @@ def _as_model(source: Any) -> Model:
 def _write_native(model: Model, path: Path) -> list[Input]:
     host, categories = get_host(model.host), model.schema.categories
     host.check_native(model.schema)
+    if model.sparse_gaps:
+        raise ValueError(
+            f"{model.host} reads a sparse matrix's absent entries as missing, but this model tells NaN from 0 in "
+            f"{list(model.sparse_gaps)[:10]}. Train and serve on a dense array, or fill in the missing values."
+        )
     host.save(model.booster, path)
     return [
         Input(name, name, "code", codes={text: code for code, text in enumerate(categories[name])})

@@ -39,7 +39,9 @@ class Model:
     position_bias: dict[int, float] = field(default_factory=dict)
     options: dict[str, Any] | None = None  # Those of its training that differ from the defaults, as JSON.
     gain: Gain | None = None
+    chosen: dict[str, Any] | None = None  # What the fit settled from the data, as JSON.
     too_fine: tuple[str, ...] = ()  # The features whose values float32 merges.
+    sparse_gaps: tuple[str, ...] = ()  # Those whose NaN and absent entries a sparse matrix held, and the host confuses.
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}

@@ -24,8 +24,8 @@ class Options:
     gain: Gain | None = None
     max_label: float = 4
     max_trees: int = 2000
-    min_trees: int = 400
-    patience: int = 100
+    min_trees: int | None = None
+    patience: int | None = None
     validation_fraction: float = 0.2
     refit: bool = True
     categorical: Sequence[str | int] = ()

@@ -1,24 +1,55 @@
 """From the caller's data to the queries that a model trains and stops on."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gbrank.core.checks import naming_rows, require
 from gbrank.core.roles import refuse_conflicts
 from gbrank.core.targets import Targets
-from gbrank.data.folds import held_out
+from gbrank.data.folds import held_out, latest
 from gbrank.data.ranking_data import RankingData
 from gbrank.losses import Loss
 from gbrank.model.recipe import Recipe
 from gbrank.simd.threads import Team
 
 _LEAST_QUERIES_TO_HOLD_OUT = 10
+_MOST_HELD_OUT_SHARE = 0.5
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
 _LEAST_CURVATURE = 0.01  # A query's Hessians usually add up to ten times this or more.
 
 
-def needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
+class Queries(NamedTuple):
+    """At most one of `held` and `valid` is set."""
+
+    data: RankingData  # What the final model learns from.
+    held: np.ndarray | None = None  # A mask of its queries that first stop and calibrate the model.
+    valid: RankingData | None = None  # Other queries, which do only that.
+
+
+def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None) -> Queries:
+    if not (needed := _needed_queries(recipe, data)).all():
+        data, validation = data.take(needed), validation[needed] if isinstance(validation, np.ndarray) else validation
+    data = _with_scaled_weights(recipe, data)
+    if recipe.validation_fraction == 0 and recipe.calibration is None:
+        return Queries(data)
+    if isinstance(validation, RankingData):
+        if "position" in validation.columns and "position" not in data.columns:
+            raise ValueError("The validation data has positions, so the training data needs them too.")
+        return Queries(data, valid=validation)
+    held = _held_out_queries(recipe, data) if validation is None else validation
+    if held is not None and held.any():
+        refits = recipe.refit and recipe.validation_fraction > 0
+        return Queries(data, held) if refits else Queries(data.take(~held), valid=data.take(held))
+    if recipe.calibration is not None:
+        raise ValueError(
+            f"Calibration needs a validation_fraction above 0, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
+        )
+    return Queries(data)
+
+
+def _needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
     """A mask of those that give a gradient or a calibration. It checks the labels while errors can name their rows."""
     refuse_conflicts(data.targets.side)
     with naming_rows(data.source_rows):
@@ -34,7 +65,7 @@ def needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
         return loss.teaches(data.targets)
 
 
-def scaled(recipe: Recipe, data: RankingData) -> RankingData:
+def _with_scaled_weights(recipe: Recipe, data: RankingData) -> RankingData:
     if recipe.own_loss is None:
         return data
     with naming_rows(data.source_rows):
@@ -53,31 +84,21 @@ def _scaled(loss: Loss, targets: Targets, team: Team) -> Targets:
     return targets
 
 
-def split(
-    recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None
-) -> tuple[RankingData, RankingData | None]:
-    """The data to train on, and any to stop and calibrate on."""
-    if recipe.validation_fraction == 0 and recipe.calibration is None:
-        return data, None
-    if isinstance(validation, RankingData):
-        if "position" in validation.columns and "position" not in data.columns:
-            raise ValueError("The validation data has positions, so the training data needs them too.")
-        return data, validation
-    if validation is None and recipe.validation_fraction > 0:
-        validation = _drawn_queries(recipe, data)
-    if validation is not None and validation.any():
-        return data.take(~validation), data.take(validation)
-    if recipe.calibration is not None:
-        raise ValueError(
-            f"Calibration needs a validation_fraction above 0, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
-        )
-    return data, None
-
-
-def _drawn_queries(recipe: Recipe, data: RankingData) -> np.ndarray | None:
+def _held_out_queries(recipe: Recipe, data: RankingData) -> np.ndarray | None:
+    """A mask of the latest queries, or without times of random ones. None if there are too few to tell anything."""
     useful = data.targets.varies(data.labels)
     useful = useful if useful.any() or not recipe.calibrated_loss else ~useful
-    if (count := len(np.unique(data.units[useful]))) < _LEAST_QUERIES_TO_HOLD_OUT:
+    times = data.targets.query_times
+    count = useful.sum() if times is not None else len(np.unique(data.units[useful]))
+    if count < _LEAST_QUERIES_TO_HOLD_OUT or recipe.validation_fraction == 0:
         return None
     fraction = min(recipe.validation_fraction, _MOST_HELD_OUT_QUERIES / count)
-    return held_out(data.units, fraction, recipe.random_state, useful)
+    if times is None:
+        return held_out(data.units, fraction, recipe.random_state, useful)
+    if (held := latest(times, fraction, useful)) is not None and held[useful].mean() <= _MOST_HELD_OUT_SHARE:
+        return held
+    # The latest time holds most of the queries, so only some of them can be held out.
+    newest = times == times[useful].max()
+    held = np.zeros(len(times), bool)
+    held[newest] = held_out(data.units[newest], fraction, recipe.random_state, useful[newest])
+    return held

@@ -10,6 +10,7 @@ import numpy as np
 
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import gain_for
+from gbrank.hosts.presets import Schedule, schedule_for
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.hosts.settings import Use
 from gbrank.losses import LambdaLoss, LambdaRank, Loss, as_loss
@@ -28,7 +29,9 @@ class Recipe(Options):
     random_state: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("max_trees", "min_trees", "patience"):
+        check_count("max_trees", self.max_trees)
+        stopping = [name for name in ("min_trees", "patience") if getattr(self, name) is not None]
+        for name in stopping:
             check_count(name, getattr(self, name))
         if self.validation_fraction != 0:
             check_positive("validation_fraction", self.validation_fraction, 0.5)
@@ -45,9 +48,8 @@ class Recipe(Options):
                 f"{host.DEFAULT_OBJECTIVE}."
             )
         self.stopping_metric()
-        idle = [name for name in ("min_trees", "patience") if getattr(self, name) != getattr(Options, name)]
-        if idle and self.validation_fraction == 0 and self.objective is None:
-            warnings.warn(f"{idle[0]} does nothing, since validation_fraction=0 trains max_trees trees.", stacklevel=5)
+        if stopping and self.validation_fraction == 0 and self.objective is None:
+            warnings.warn(f"{stopping[0]} does nothing: validation_fraction=0 trains max_trees trees.", stacklevel=5)
         if host.rewrites_trees(self.given_params("cluster")) and self.validation_fraction != 0:
             raise ValueError(
                 "Dropout changes earlier trees, so it cannot stop early. Set validation_fraction=0 and max_trees."
@@ -66,11 +68,10 @@ class Recipe(Options):
         return host_threads(self.n_jobs)
 
     def for_labels(self, labels: np.ndarray) -> Self:
-        """With the gain that suits them, unless one was given. A loss that was only named takes it too."""
-        if self.gain is not None:
-            return self
-        gain, loss = gain_for(labels), self.loss
-        if gain == "linear" and isinstance(loss, str) and isinstance(self.own_loss, LambdaRank | LambdaLoss):
+        """With the gain that suits them, unless one was given. On amounts, a loss that was only named takes it too."""
+        suited, loss = gain_for(labels), self.loss
+        gain = self.gain or suited
+        if gain == suited == "linear" and isinstance(loss, str) and isinstance(self.own_loss, LambdaRank | LambdaLoss):
             loss = dataclasses.replace(self.own_loss, gain=gain)
         return dataclasses.replace(self, gain=gain, loss=loss)
 
@@ -86,6 +87,10 @@ class Recipe(Options):
         if host.L2 in preset:
             preset[host.L2] *= evidence.overstatement
         return preset | self.given_params(*also)
+
+    def schedule(self, evidence: Evidence) -> Schedule:
+        usual = schedule_for(evidence.queries)
+        return Schedule(min(self.min_trees or usual.min_trees, self.max_trees), self.patience or usual.patience)
 
     def stopping_metric(self) -> Metric:
         name = self.metric or ("logloss" if self.calibrated_loss else "ndcg@10")

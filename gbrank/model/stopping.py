@@ -27,7 +27,7 @@ class Stopper:
         self.curve: list[float] = []
         self.metric, self._scorer = metric, metric.bind(targets)
         self._min_trees, self._patience, self.patience = min_trees, patience, max(patience, min_trees)
-        self._best = self._late_best = _Best(0, -np.inf, np.empty(0))
+        self._best = self._late_best = self._last = _Best(0, -np.inf, np.empty(0))
 
     def __call__(self, scores: np.ndarray, team: Team) -> bool:
         scores = np.require(scores, np.float64, ["C", "W"])
@@ -36,7 +36,7 @@ class Stopper:
         values = self._scorer.per_query(self.metric.reading(scores), team)
         self.curve.append(self._scorer.mean(values))
         sign, trees = 1 if self.metric.maximize else -1, len(self.curve)
-        now = _Best(trees, sign * self.curve[-1], sign * values)
+        now = self._last = _Best(trees, sign * self.curve[-1], sign * values)
         if now.merit > self._best.merit:
             self._best = now
         if trees >= self._min_trees and now.merit > self._late_best.merit:
@@ -47,6 +47,14 @@ class Stopper:
     def best_trees(self) -> int:
         if self._late_best.trees in (0, self._best.trees):
             return self._best.trees
-        lead = paired_difference(self._best.per_query, self._late_best.per_query, self._scorer.weights)
-        # The early peak is the best of many rounds, so it is held to the bar of several comparisons.
-        return self._best.trees if lead.mean > lead.margin(comparisons=10) else self._late_best.trees
+        return self._best.trees if self._beats(self._late_best) else self._late_best.trees
+
+    @property
+    def overfits(self) -> bool:
+        """Whether the trees after the peak have done harm."""
+        return self._best.trees < self._last.trees and self._beats(self._last)
+
+    def _beats(self, later: _Best) -> bool:
+        lead = paired_difference(self._best.per_query, later.per_query, self._scorer.weights)
+        # The peak is the best of many rounds, so it is held to the bar of several comparisons.
+        return lead.mean > lead.margin(comparisons=10)

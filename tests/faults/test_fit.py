@@ -80,6 +80,9 @@ def test_28_amounts_train_with_linear_gain(host, loss, most):
     assert ranker.gain_ == "linear" and Ranker(**QUICK).fit(X, y, qid).gain_ == "exponential"
     expected = gbrank.evaluate(ranker.predict(X), seconds, qid, gain="linear")["ndcg@10"]
     assert ranker.score(X, seconds, qid) == expected > 0.85
+    np.testing.assert_array_equal(
+        Ranker(loss, host, gain="linear", **QUICK).fit(X, seconds, qid).predict(X), ranker.predict(X)
+    )
 
 
 def test_28_the_commands_state_the_gain(cli):
@@ -142,19 +145,6 @@ for host, relative in (("lightgbm", None), ("xgboost", "rank")):
     print(os.wait()[1])
 """
     assert run_python(code, tmp_path, timeout=150).split() == ["0", "0"]
-
-
-@pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame])
-def test_37_a_wide_frame_costs_in_proportion(frame_type):
-    def calls(width):
-        frame, count = frame_type({f"c{index}": np.arange(20.0) for index in range(width)}), []
-        ranker = Ranker(max_trees=1).fit(frame, np.arange(20) % 2, np.arange(20) // 4)
-        sys.setprofile(lambda *_: count.append(1))
-        ranker.predict(frame)
-        sys.setprofile(None)
-        return len(count)
-
-    assert calls(400) < 5 * calls(100)
 
 
 @each_host

@@ -50,7 +50,19 @@ def test_02_xgboost_scores_the_sparse_matrix_that_it_was_trained_on(gaps, tmp_pa
     X, y, qid, _ = toy(200)
     X = sparse.csr_matrix(np.where(abs(X) < 0.7, 0, np.where(gaps & (X > 2), np.nan, X)))
     ranker = Ranker(host="xgboost", **QUICK).fit(X, y, qid)
-    np.testing.assert_allclose(native(ranker, tmp_path)[0].predict(xgb.DMatrix(X)), ranker.predict(X), atol=1e-6)
+    if gaps:
+        with pytest.raises(ValueError, match="tells NaN from 0 in .*'f0'"):
+            native(ranker, tmp_path)
+    else:
+        np.testing.assert_allclose(native(ranker, tmp_path)[0].predict(xgb.DMatrix(X)), ranker.predict(X), atol=1e-6)
+
+
+def test_a_pruned_xgboost_model_keeps_its_scores():
+    X, y, qid, _ = toy(150)
+    assert (
+        Ranker(host="xgboost", params={"tree_method": "exact", "gamma": 0.5}, **QUICK).fit(X, y, qid).score(X, y, qid)
+        > 0.85
+    )
 
 
 @each_host

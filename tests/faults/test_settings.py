@@ -36,12 +36,24 @@ def test_15_numpy_numbers_are_numbers(host):
     np.testing.assert_array_equal(typed.predict(X), plain.predict(X))
 
 
-@pytest.mark.parametrize("change", [{"reg_lambda": 100}, {"lambda_l2": 100}, {"colsample_bytree": 1.0}])
+@pytest.mark.parametrize(
+    "change", [{"reg_lambda": 100}, {"lambda_l2": 100}, {"colsample_bytree": 1.0}, {"subsample": 0.5}]
+)
 def test_16_set_params_overrides_the_preset(change):
     X, y, _, group = toy()
     estimator = lgb.LGBMRanker(n_estimators=8, **gbrank.lightgbm_params("bpr")).set_params(**change)
     expected = boost("lightgbm", "bpr", dataset("lightgbm", X, y, group), 8, **change).predict(X)
     np.testing.assert_allclose(estimator.fit(X, y, group=group).predict(X), expected, atol=1e-9)
+
+
+def test_16_another_name_for_a_presets_parameter_takes_effect_or_is_refused():
+    X, y, _, group = toy()
+    with pytest.raises(ValueError, match="learning_rate and eta"):
+        lgb.train(gbrank.lightgbm_params("bpr") | {"eta": 0.5}, stars(), 1)
+    for change in ({"eta": 0.5}, {"learning_rate": 0.5}, {"lambda": 50}, {"reg_lambda": 50}):
+        rows, obj = dataset("xgboost", X, y, group), objective("xgboost", "bpr")
+        merged = xgb.train(gbrank.xgboost_params("bpr") | change, rows, 3, obj=obj)
+        np.testing.assert_array_equal(predict(merged, X), predict(boost("xgboost", "bpr", rows, 3, **change), X))
 
 
 @pytest.mark.parametrize(
@@ -205,7 +217,7 @@ def test_27_dart_is_the_hosts_own_and_a_run_resumes_from_its_params(monkeypatch)
 
     resets, reset = [], lgb.Booster.reset_parameter
     monkeypatch.setattr(lgb.Booster, "reset_parameter", lambda *given: resets.append(given[1]) or reset(*given))
-    scores(10, boosting="dart")
+    lgb.train(gbrank.lightgbm_params("bpr", boosting="dart"), dataset("lightgbm", X, y, group), 10)
     assert resets == [{"objective": "none"}]  # LightGBM's own. Each further one would restart the drops.
     start = boost("lightgbm", "bpr", dataset("lightgbm", X, y, group), 6)
     params = start.params | {"objective": objective("lightgbm", "bpr"), "num_iterations": 8}

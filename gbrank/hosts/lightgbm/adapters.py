@@ -13,12 +13,13 @@ from gbrank.hosts.bound_loss import BoundLoss
 from gbrank.hosts.callbacks import Fields, MetricCallback, Objective, Training
 from gbrank.hosts.callers import calling
 from gbrank.hosts.lightgbm.random_trees import mixer_for
-from gbrank.hosts.lightgbm.settings import ADVICE, USES, under_main_names
+from gbrank.hosts.lightgbm.settings import ADVICE, USES, main_names, under_main_names
 from gbrank.hosts.settings import is_set
 from gbrank.losses import Loss
 from gbrank.metrics import as_metric
 from gbrank.simd.threads import Team
 
+_IN_THE_PRESET = ("learning_rate", "num_leaves", "feature_fraction", "lambda_l2")
 _NO_BOOSTER = "every tree is exact, and bagging_by_query and lgb.cv's folds go unchecked"
 
 
@@ -81,11 +82,23 @@ def _check_params(params: dict[str, Any]) -> None:
         warnings.warn(f"{unread[0]} does nothing under a custom objective. {advice}", stacklevel=2)
 
 
+def _refuse_shadowed(params: dict[str, Any]) -> None:
+    """Of two names for one parameter, LightGBM takes the main one or else the shortest, though the last was meant."""
+    for main in _IN_THE_PRESET:
+        names = [name for name in params if main_names().get(name) == main and params[name] is not None]
+        taken = main if main in names else min(names, key=len, default=None)
+        if taken is not None and params[taken] != params[names[-1]]:
+            raise ValueError(
+                f"The parameters hold {taken} and {names[-1]}, and LightGBM ignores the second. Set {taken}."
+            )
+
+
 class LightGBMObjective(Objective):
     split_limits = "min_data_in_leaf or min_sum_hessian_in_leaf"
 
     def begin(self, loss: BoundLoss, booster: Any, dataset: Any) -> Training:
         params = under_main_names(booster.params)
+        _refuse_shadowed(booster.params)
         _check_params(params)
         if dataset is not None:
             _check_dataset(dataset)

@@ -27,6 +27,7 @@ IN_FLOAT32 = False
 # With its filter on, LightGBM fails on data too small to split, where gbrank would explain.
 QUIET = {"metric": "None", "verbosity": -1, "feature_pre_filter": False}
 _MOST_STALLS = 20
+_ROWS_FOR_BINS = 64_000
 
 
 class _Rounds:
@@ -35,7 +36,7 @@ class _Rounds:
     def __init__(self, job: Job, params: dict[str, Any]) -> None:
         self._job, self._team, self._mixer = job, lightgbm_team(params), mixer_for(params)
         self._booster: Any = None
-        self._enough = False
+        self._watched, self._enough = 0, False
 
     def before_tree(self, state: Any) -> None:
         self._booster = state.model
@@ -52,8 +53,8 @@ class _Rounds:
     def measure(self, scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
         watch = self._job.watch
         assert watch is not None
-        if len(watch.curve) < self._booster.current_iteration():
-            self._enough = watch(scores, self._team)
+        if self._watched < self._booster.current_iteration():
+            self._watched, self._enough = self._watched + 1, watch(scores, self._team)
         return str(watch.metric), watch.curve[-1], watch.metric.maximize
 
     def after_tree(self, state: Any) -> None:
@@ -64,6 +65,8 @@ class _Rounds:
 
 def train(job: Job) -> lgb.Booster:
     params = QUIET | {"seed": job.seed, "num_threads": job.threads} | job.params
+    if not sparse.issparse(job.train.features):  # A sparse matrix's rare features need LightGBM's larger sample.
+        params.setdefault("bin_construct_sample_cnt", _ROWS_FOR_BINS)
     rounds, data, labels = _Rounds(job, params), job.train, job.train.labels
     fields: dict[str, Any] = {"categorical_feature": data.schema.categorical}
     if isinstance(job.objective, str):
@@ -80,8 +83,9 @@ def train(job: Job) -> lgb.Booster:
         dataset.set_init_score(np.full(len(dataset.label), job.start))  # type: ignore[arg-type]
     options: dict[str, Any] = {"feval": job.watch and rounds.measure, "keep_training_booster": True}
     options["callbacks"] = [rounds.before_tree, rounds.after_tree]
+    options |= {"valid_sets": datasets[-1:] if job.watch else [], "valid_names": ["held_out"]}
     try:
-        booster = lgb.train(params, datasets[0], 2 * job.trees + _MOST_STALLS, datasets[1:], ["held_out"], **options)
+        booster = lgb.train(params, datasets[0], 2 * job.trees + _MOST_STALLS, **options)
     except lgb.basic.LightGBMError as error:
         if "num_features()) > (0)" in str(error):
             raise ValueError("No feature has two values in enough rows to split on (min_data_in_bin).") from error

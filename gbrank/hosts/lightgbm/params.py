@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gbrank.data.categories import FEW_VALUES
 from gbrank.hosts.lightgbm.adapters import LightGBMObjective
 from gbrank.hosts.lightgbm.random_trees import MIXING_SEED
 from gbrank.hosts.lightgbm.settings import check_params
@@ -60,6 +61,7 @@ def lightgbm_params(
     (4, 0.1)
     """
     quiet = {"metric": "None", "verbosity": -1}  # LightGBM's NDCG refuses fractional labels and long queries.
+    quiet["bagging_freq"] = 1  # It does nothing until a bagging fraction is set, which it then lets take effect.
     for_metric = {"label_gain": params.pop("label_gain")} if {"metric", "label_gain"} <= params.keys() else {}
     chosen = quiet | preset(n_rows, n_queries) | check_params(params, ("tree", "call", "cluster")) | for_metric
     return {_ESTIMATOR_NAMES.get(k, k): v for k, v in chosen.items()} | {"objective": LightGBMObjective(loss)}
@@ -73,8 +75,10 @@ def preset(n_rows: int | None, n_queries: int | None) -> dict[str, Any]:
         "max_depth": depth,
         "num_leaves": 2**depth,
         "feature_fraction": 0.5,
-        "lambda_l2": 1.0,
-        "force_col_wise": True,  # Otherwise LightGBM picks a layout by timing both, and runs can differ.
+        "lambda_l2": 3.0 if is_large(queries) else 1.0,
+        "max_cat_to_onehot": FEW_VALUES + 2,  # LightGBM counts a bin for missing values and one for rare ones.
+        # Otherwise LightGBM picks a layout by timing both, and runs can differ.
+        "force_row_wise" if is_large(queries) else "force_col_wise": True,
     }
     if not is_large(queries):
         params["extra_seed"] = MIXING_SEED

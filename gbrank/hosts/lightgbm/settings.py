@@ -1,5 +1,6 @@
 """LightGBM's parameters, sorted by who reads them (src/io/config.cpp, and the code that uses each)."""
 
+import itertools
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
@@ -55,7 +56,7 @@ _NEEDS = for_each(
     {
         "drop_rate max_drop skip_drop xgboost_dart_mode uniform_drop drop_seed": "boosting=dart",
         "top_rate other_rate": "data_sample_strategy=goss or boosting=goss",
-        "bagging_freq": "bagging_fraction or pos_bagging_fraction or neg_bagging_fraction",
+        "bagging_freq bagging_seed": "bagging_fraction or pos_bagging_fraction or neg_bagging_fraction",
         "extra_seed": "extra_trees",
         "linear_lambda": "linear_tree",
         "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding": "use_quantized_grad",
@@ -63,7 +64,7 @@ _NEEDS = for_each(
         "gpu_platform_id gpu_device_id gpu_device_id_list gpu_use_dp num_gpu": "device_type=gpu or device_type=cuda",
     }
 )
-_UNSET = {"monotone_constraints": 0, "feature_contri": 1.0, "max_bin_by_feature": 255}
+_UNSET = {"monotone_constraints": 0, "feature_contri": 1.0}
 _UNSET |= {"cegb_penalty_feature_lazy": 0.0, "cegb_penalty_feature_coupled": 0.0}
 
 
@@ -87,16 +88,18 @@ def check_params(params: Mapping[str, Any], allowed: Collection[Use]) -> dict[st
         checked.setdefault("num_leaves", 2 ** min(int(depth), 10) if int(depth) > 0 else 31)
     elif "num_leaves" in checked:
         checked.setdefault("max_depth", -1)
-    if is_set(checked, "force_row_wise"):
-        checked.setdefault("force_col_wise", False)
+    for layout, other in itertools.permutations(("force_row_wise", "force_col_wise")):
+        if is_set(checked, layout):
+            checked.setdefault(other, False)
     if any(name.endswith("bagging_fraction") for name in checked):  # Alone, LightGBM would ignore it.
         checked.setdefault("bagging_freq", 1)
     return checked
 
 
 def by_feature(params: dict[str, Any], features: ByFeature) -> dict[str, Any]:
+    usual = _UNSET | {"max_bin_by_feature": int(params.get("max_bin", 255))}
     changed: dict[str, Any] = {
-        name: features.values(name, params[name], unset) for name, unset in _UNSET.items() if params.get(name)
+        name: features.values(name, params[name], unset) for name, unset in usual.items() if params.get(name)
     }
     if groups := params.get("interaction_constraints"):
         changed["interaction_constraints"] = features.groups("interaction_constraints", groups)
@@ -108,6 +111,5 @@ def rewrites_trees(params: Mapping[str, Any]) -> bool:
 
 
 def is_plain_sum(params: Mapping[str, Any]) -> bool:
-    """Whether each tree adds one fixed number for each leaf, and its splits name features only by their index."""
     special = ("linear_tree", "zero_as_missing", "forcedsplits_filename", "forcedbins_filename")
-    return not any(is_set(params, name) for name in special) and params.get("boosting", "gbdt") in ("gbdt", "goss")
+    return not any(is_set(params, name) for name in special)

@@ -11,7 +11,6 @@ import xgboost as xgb
 from scipy import sparse
 
 from gbrank.core.gains import gain_for, gains_of
-from gbrank.data.ranking_data import RankingData
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Finish, Job, dense
 from gbrank.hosts.xgboost.adapters import xgboost_team
@@ -47,21 +46,26 @@ def _train(job: Job) -> xgb.Booster:
             fields["label"], params["ndcg_exp_gain"] = gains_of(data.labels, gain_for(data.labels)), False
     else:
         params = CUSTOM_OBJECTIVE | {"base_score": job.start} | params
-    matrices = [_matrix(data, params, **fields), *([] if job.valid is None else [_matrix(job.valid, params)])]
+    columns: dict[str, Any] = {
+        "nthread": params["nthread"],
+        "feature_types": feature_types(data.schema),
+        "enable_categorical": True,
+    }
+    if params.get("tree_method", "hist") == "hist" and "updater" not in params and not rewrites_trees(params):
+        matrices: list[xgb.DMatrix] = [
+            xgb.QuantileDMatrix(dense(data.features), max_bin=params.get("max_bin"), **columns, **fields)
+        ]
+    else:
+        matrices = [xgb.DMatrix(dense(data.features), **columns, **fields)]
+    if job.valid is not None:
+        matrices.append(xgb.DMatrix(dense(job.valid.features), **columns))
     booster = xgb.Booster(params, matrices)
     team = xgboost_team(booster)
     for tree in range(job.trees):
         booster.update(matrices[0], tree, None if isinstance(objective, str) else lambda s, _: objective(s, team))
-        if job.watch is not None and job.watch(booster.predict(matrices[1], output_margin=True), team):
+        if job.watch is not None and job.watch(booster.predict(matrices[-1], output_margin=True), team):
             break
     return booster
-
-
-def _matrix(data: RankingData, params: dict[str, Any], **fields: Any) -> xgb.DMatrix:
-    features, types = dense(data.features), feature_types(data.schema)
-    if sparse.issparse(data.features):  # Served on such rows, XGBoost cannot tell a missing value from 0.
-        features[np.isnan(features)] = 0
-    return xgb.DMatrix(features, nthread=params["nthread"], feature_types=types, enable_categorical=True, **fields)
 
 
 def feature_types(schema: Schema) -> list[str] | None:
@@ -86,8 +90,9 @@ def forest(booster: xgb.Booster) -> Forest:
 def predict(booster: xgb.Booster, matrix: Matrix, threads: int, trees: int = 0) -> np.ndarray:
     step = max(1, _BATCH_CELLS // matrix.shape[1]) if sparse.issparse(matrix) else matrix.shape[0]
     batches = (dense(matrix[start : start + step]) for start in range(0, matrix.shape[0], step))
+    options: dict[str, Any] = {"iteration_range": (0, trees), "predict_type": "margin"}
     with xgb.config_context(nthread=threads):  # Unlike the booster's own setting, this belongs to the calling thread.
-        return np.concatenate([booster.inplace_predict(one, (0, trees), "margin") for one in batches], dtype=float)
+        return np.concatenate([booster.inplace_predict(one, **options) for one in batches], dtype=float)
 
 
 def contributions(booster: xgb.Booster, matrix: Matrix, threads: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gbrank.data.categories import FEW_VALUES
 from gbrank.hosts.presets import depth_for, is_large, is_tiny, query_count
 from gbrank.hosts.xgboost.adapters import NO_OBJECTIVE
 from gbrank.hosts.xgboost.settings import as_xgboost_takes, check_params
@@ -47,16 +48,19 @@ def xgboost_params(
     """
     as_loss(loss)
     given = as_xgboost_takes(check_params(params, ("tree", "call")))
-    return CUSTOM_OBJECTIVE | NO_OBJECTIVE | preset(n_rows, n_queries) | given
+    # XGBoost prefers the long names, so under the short ones both of a caller's spellings take effect.
+    short = {"learning_rate": "eta", "reg_lambda": "lambda"}
+    kept = {short.get(name, name): value for name, value in preset(n_rows, n_queries).items() if name not in given}
+    return CUSTOM_OBJECTIVE | NO_OBJECTIVE | kept | given
 
 
 def preset(n_rows: int | None, n_queries: int | None) -> dict[str, Any]:
     queries = query_count(n_rows, n_queries)
-    return {
+    # On few queries, sampling and a higher penalty stand in for LightGBM's random thresholds.
+    cautious = {"subsample": 0.8, "colsample_bylevel": 0.3, "reg_lambda": 1.0 if is_tiny(n_rows) else 5.0}
+    return ({"colsample_bynode": 0.4, "reg_lambda": 3.0} if is_large(queries) else cautious) | {
         "learning_rate": 0.1 if is_large(queries) else 0.05,
         "max_depth": depth_for(queries),
-        "subsample": 0.8,
-        "colsample_bylevel": 0.3 if is_large(queries) else 0.1,  # XGBoost's nearest match to LightGBM's extra_trees.
-        "reg_lambda": 1.0,
+        "max_cat_to_onehot": FEW_VALUES + 1,
         "min_child_weight": 0.001 if is_tiny(n_rows) else 0.1,  # YetiRank's Hessians add up to about 0.3 a query.
     }

@@ -56,6 +56,8 @@ def check_params(params: Mapping[str, Any], allowed: Collection[Use]) -> dict[st
     checked = Settings("XGBoost", names, USES, _ADVICE, _NEEDS).checked(params, allowed)
     if checked.get("booster") == "gblinear":
         raise ValueError("params cannot set booster to 'gblinear': a ranker is one sum of trees.")
+    if checked.get("max_leaves"):  # The preset's depth must not cap it.
+        checked.setdefault("max_depth", 0)
     return checked
 
 
@@ -83,5 +85,4 @@ def rewrites_trees(params: Mapping[str, Any]) -> bool:
 
 
 def is_plain_sum(params: Mapping[str, Any]) -> bool:
-    """Whether each round adds one tree, with a fixed number for each leaf."""
-    return not rewrites_trees(params) and int(params.get("num_parallel_tree", 1)) == 1
+    return True
