@@ -20,7 +20,9 @@ from gbrank.data.schema import Encoded, Schema
 from gbrank.hosts.registry import get_host
 from gbrank.losses import as_loss
 from gbrank.metrics import as_metric
+from gbrank.model.blend import blended_scorer, shares_of
 from gbrank.model.distributed import fit_distributed
+from gbrank.model.earlier import as_model
 from gbrank.model.explain import explain
 from gbrank.model.folder import model_folder
 from gbrank.model.model import Model
@@ -102,10 +104,10 @@ class Ranker(Options, BaseEstimator):
     """
 
     # With metadata routing on, these reach the estimator without a call to set_fit_request.
-    __metadata_request__fit = dict.fromkeys(("qid", *SIDE_ROLES), True)
+    __metadata_request__fit = dict.fromkeys(("qid", "init_model", "label_weights", *SIDE_ROLES), True)
     __metadata_request__score = dict.fromkeys(("qid", *SIDE_ROLES.keys() - {"split_by", "time"}), True)
-    __metadata_request__predict = dict.fromkeys(("qid",), True)
-    __metadata_request__predict_proba = dict.fromkeys(("qid",), True)
+    __metadata_request__predict = dict.fromkeys(("qid", "init_score"), True)
+    __metadata_request__predict_proba = dict.fromkeys(("qid", "init_score"), True)
 
     def fit(
         self,
@@ -120,7 +122,10 @@ class Ranker(Options, BaseEstimator):
         sampling_probability: Any = None,
         split_by: Any = None,
         time: Any = None,
-        eval_set: tuple[Any, Any, Any] | None = None,
+        init_score: Any = None,
+        init_model: Any = None,
+        label_weights: Any = None,
+        eval_set: tuple[Any, ...] | None = None,
     ) -> Self:
         """Train on rows that may come in any order.
 
@@ -129,7 +134,7 @@ class Ranker(Options, BaseEstimator):
         X : array, sparse matrix, dataframe, dict of columns, list of dicts, or the `table` of `read`
             The features. NaN is a missing value, and an absent entry of a sparse matrix is 0.
         y : array
-            Each row's label. Higher is better.
+            Each row's label, or a column for each of several labels. Higher is better.
         qid : array
             Each row's query id, of any type.
         query_weights : mapping, pandas Series or array, optional
@@ -148,8 +153,15 @@ class Ranker(Options, BaseEstimator):
         time : array, optional
             Each row's number, date or datetime. A query's time is its earliest row's. The latest queries are then the
             ones held out, and an id's statistic sees only earlier queries.
+        init_score : array, optional
+            Each row's first-stage score, which the trees add to. `predict` then needs it too.
+        init_model : Ranker or path, optional
+            An earlier model, or its folder, to add trees to. `max_trees` counts only the new ones.
+        label_weights : list or mapping, optional
+            A weight for each column of `y`. Each label's gradients are weighed and summed. Only the ratios matter.
         eval_set : tuple, optional
-            (X, y, qid) to stop on, in place of held-out queries. It is taken as unbiased, and never trained on.
+            (X, y, qid) to stop on in place of held-out queries, and then any `init_score` of its rows. It is taken as
+            unbiased, and never trained on.
 
         Returns
         -------
@@ -162,18 +174,21 @@ class Ranker(Options, BaseEstimator):
         >>> ranker.n_trees_
         5
         """
-        side, recipe = _side(locals()), self._recipe()
+        side, earlier = _side(locals()), None if init_model is None else as_model(init_model)
+        recipe = self._recipe(init_model=earlier, label_weights=label_weights)
         data = _as_data(Schema.learn(X, () if self.categorical is None else self.categorical), y, qid, side)
         valid = None
         if eval_set is not None:
-            if len(eval_set) != 3 or isinstance(eval_set[0], tuple):
+            if len(eval_set) not in (3, 4) or isinstance(eval_set[0], tuple):
                 raise ValueError("eval_set must be one tuple: (X, y, qid).")
             if recipe.validation_fraction == 0 and recipe.calibration is None:
                 raise ValueError(
                     "validation_fraction=0 turns off early stopping, so eval_set would not be used. Leave the fraction "
                     "at its default: with eval_set, no training query is held out."
                 )
-            valid = _as_data(Encoded(data.schema.encode(eval_set[0]), data.schema), *eval_set[1:], {})
+            own = {"init_score": eval_set[3] if len(eval_set) == 4 else None}
+            schema = data.schema if earlier is None else earlier.schema
+            valid = _as_data(Encoded(schema.encode(eval_set[0]), schema), eval_set[1], eval_set[2], own)
         result = fit(recipe, data, valid)
         self.model_, self.validation_curve_ = result.model.prepared(), result.curve
         return self
@@ -205,7 +220,7 @@ class Ranker(Options, BaseEstimator):
         self.validation_curve_ = []
         return self
 
-    def predict(self, X: Any, qid: Any = None) -> np.ndarray:
+    def predict(self, X: Any, qid: Any = None, *, init_score: Any = None) -> np.ndarray:
         """Score rows. Within a query, higher is better.
 
         The scores are the host's own, from a faster scorer. Many threads can call it at once.
@@ -217,6 +232,8 @@ class Ranker(Options, BaseEstimator):
             does a key that only some dicts of a list have.
         qid : array, optional
             Only a model with `query_features` needs it.
+        init_score : array, optional
+            Each row's first-stage score, if the model was trained on top of one. The result includes it.
 
         Returns
         -------
@@ -229,20 +246,21 @@ class Ranker(Options, BaseEstimator):
         >>> int(ranker.predict([[0.1], [0.9]]).argmax())
         1
         """
-        return self._model.predict(X, qid, self.n_jobs)
+        return self._model.predict(X, qid, self.n_jobs, init_score)
 
-    def explain(self, X: Any, qid: Any = None) -> np.ndarray:
+    def explain(self, X: Any, qid: Any = None, *, init_score: Any = None) -> np.ndarray:
         """Divide each row's score among its columns, by the host's own SHAP values.
 
         Parameters
         ----------
-        X, qid
+        X, qid, init_score
             As in `predict`.
 
         Returns
         -------
         A row for each of X's, which adds up to its score. It has a column for each feature, in the order of training,
-        and then the score of an average training row. A query-relative feature counts towards the one it came from.
+        and then the score of an average training row, plus any `init_score`. A query-relative feature counts towards
+        the one that it came from.
 
         Examples
         --------
@@ -252,14 +270,14 @@ class Ranker(Options, BaseEstimator):
         >>> ranker.explain(data.features[:2]).shape
         (2, 4)
         """
-        return explain(self._model, X, qid, self.n_jobs)
+        return explain(self._model, X, qid, self.n_jobs, init_score)
 
-    def predict_proba(self, X: Any, qid: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, qid: Any = None, *, init_score: Any = None) -> np.ndarray:
         """Give probabilities. It needs `calibration`, or the loss "bce" or "rcr".
 
         Parameters
         ----------
-        X, qid
+        X, qid, init_score
             As in `predict`.
 
         Returns
@@ -274,15 +292,15 @@ class Ranker(Options, BaseEstimator):
         >>> ranker.predict_proba(data.features[:3]).shape
         (3, 2)
         """
-        chances = self._model.probabilities(self.predict(X, qid))
+        chances = self._model.probabilities(self.predict(X, qid, init_score=init_score))
         return np.column_stack([1 - chances, chances])
 
-    def expected_value(self, X: Any, value: Any, qid: Any = None) -> np.ndarray:
+    def expected_value(self, X: Any, value: Any, qid: Any = None, *, init_score: Any = None) -> np.ndarray:
         """Multiply each row's chance of label 1 by its value.
 
         Parameters
         ----------
-        X, qid
+        X, qid, init_score
             As in `predict`.
         value : array
             Each row's price or bid.
@@ -299,7 +317,7 @@ class Ranker(Options, BaseEstimator):
         >>> int(ranker.expected_value(data.features[:2], [0, 10]).argmax())
         1
         """
-        chances = self.predict_proba(X, qid)[:, 1]
+        chances = self.predict_proba(X, qid, init_score=init_score)[:, 1]
         return chances * as_role("value", value, "value", len(chances))
 
     def score(
@@ -313,19 +331,20 @@ class Ranker(Options, BaseEstimator):
         propensity: Any = None,
         position: Any = None,
         sampling_probability: Any = None,
+        init_score: Any = None,
     ) -> float:
         """Measure the ranker's `metric`.
 
         Parameters
         ----------
-        X, y, qid, query_weights, sample_weight, propensity, sampling_probability
+        X, y, qid, query_weights, sample_weight, propensity, sampling_probability, init_score
             As in `fit`.
         position : array, optional
             A short run of a separate model turns these into propensities, so that every ranker is judged alike.
 
         Returns
         -------
-        The mean over the queries, negated if less is better.
+        The mean over the queries, negated if less is better. Several labels count with the weights of the fit.
 
         Examples
         --------
@@ -339,8 +358,10 @@ class Ranker(Options, BaseEstimator):
         data = with_learned_propensity(data, data, 0, self.n_jobs)
         metric = as_metric(self.metric or "ndcg@10", self.gain or self.gain_, max_label=self.max_label)
         with naming_rows(data.source_rows):
-            scorer = metric.bind(data.targets)
-        scores = metric.reading(self.predict(data.table, data.qid), model.probabilities)
+            shares = shares_of(model.label_shares, data.targets) if data.targets.label_columns else None
+            scorer = blended_scorer(metric, data.targets, shares)
+        scores = self.predict(data.table, data.qid, init_score=data.columns.get("init_score"))
+        scores = metric.reading(scores, model.probabilities)
         return scorer.mean(scorer.per_query(scores, Team.of(self.n_jobs))) * (1 if metric.maximize else -1)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
@@ -437,12 +458,12 @@ class Ranker(Options, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self, **of_this_fit: Any) -> Recipe:
         seed = self.random_state
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
         options = options_of(self)
         options["random_state"] = seed
-        return Recipe(**options)
+        return Recipe(**options, **of_this_fit)
 
 
 def _side(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def compare(config: Config, out: Path, overwrite: bool = False) -> None:
     say_unused("compare", config.changed("trials"))
     with resumable(out, "compare", overwrite) as folder:
         datasets, models = load_datasets(config), config.models
-        config = config.for_labels(datasets.main.labels)
+        config = config.for_labels(datasets.main.targets)
         say_hints(hints(models, datasets.main))
         comparison = cross_validate(config, models, datasets, folder / "fits")
         used = {one["folder"] for outcome in comparison.outcomes for one in outcome.fits}

@@ -35,10 +35,10 @@ def explain_pair(
     model, columns = Model.load(run), columns_for(run, given).without("value")
     raw = _one_query(read_features_of(path, columns, model.schema, ("label",)), query)
     data, names = recoded(raw, model.schema, path), _row_names(raw)
-    scores = model.predict(data.table, data.qid)
+    scores = model.predict(data.table, data.qid, init_score=data.columns.get("init_score"))
     order = np.argsort(-scores, kind="stable").tolist()
     first, second = pair = _chosen(asked, order, names, query)
-    effects = np.subtract(*explain(model, data.table, data.qid)[pair, :-1])
+    effects = np.subtract(*explain(model, data.table, data.qid, None, data.columns.get("init_score"))[pair, :-1])
     rows = _largest(effects, model.schema.names, *(_cells(raw, data, row) for row in pair))
 
     titles = [_printable(names[row] if "doc_id" in raw.columns else f"row {names[row]}") for row in pair]

@@ -13,7 +13,7 @@ from gbrank.experiment.yaml_files import read_yaml
 from gbrank.model.model import Model
 from gbrank.model.outputs import new_file
 
-_KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "decimal", "column_description")
+_KEPT_FROM_TRAINING = ("qid", "label", "doc_id", "value", "init_score", "decimal", "column_description")
 
 
 def predict(run: Path, path: Path, out: Path, overwrite: bool = False, **given: str | None) -> None:
@@ -35,7 +35,7 @@ def _ranked(run: Path, path: Path, given: dict[str, str | None]) -> tuple[pl.Dat
     if model.calibrator is None and not given.get("value"):
         columns = columns.without("value")
     data = read_like(path, columns, model.schema, optional=("label",))
-    scores = model.predict(data.table, data.qid)
+    scores = model.predict(data.table, data.qid, init_score=data.columns.get("init_score"))
     table = {"qid": id_column(data.qid), "row": data.source_rows, "score": scores}
     if "doc_id" in data.columns:
         table["doc_id"] = id_column(data.columns["doc_id"])

@@ -34,7 +34,7 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
 
 def _train_here(config: Config, draft: Path) -> Model:
     chosen, (data, validation, test) = config.single_model(), load_datasets(config)
-    recipe, metrics = config.recipe(chosen), config.for_labels(data.labels).chosen_metrics()
+    recipe, metrics = config.recipe(chosen), config.for_labels(data.targets).chosen_metrics()
     say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
     _say_roles(data)
     say_hints(hints([chosen], data))
@@ -46,6 +46,8 @@ def _train_here(config: Config, draft: Path) -> Model:
     say(f"Training took {result.seconds:.1f} s.")
     for name, statistic in settled["id_columns"].items():
         say(f"  {name}: {statistic}")
+    for name, share in settled.get("unseen_share", {}).items():
+        say(f"  {name}: {share:.1%} of the rows hold a value that init_model has not seen")
     if config.gain is None and model.gain == "linear":
         say("The labels pass 10, so they count as amounts: metrics use linear gain.")
 

@@ -38,7 +38,7 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
         raise ValueError(f"{metric} needs probabilities. Set calibration, or use the loss bce or rcr.")
     with resumable(out, "tune", overwrite) as folder:
         datasets = with_test(config, load_datasets(config))
-        config = config.for_labels(datasets.main.labels)
+        config = config.for_labels(datasets.main.targets)
         metric = config.chosen_metrics()[0]
         study = _study(optuna, config, datasets, folder / "trials.log")
         # A validation file is later than every fold, so in time order it cannot stop the search's fits.

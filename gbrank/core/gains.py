@@ -24,9 +24,9 @@ def parse_metric(metric: str, known: Collection[str]) -> tuple[str, int | None]:
     return name, int(cutoff) if at else None
 
 
-def gain_for(labels: np.ndarray) -> Gain:
+def gain_for(highest_label: float) -> Gain:
     """Labels above 10 are amounts, such as seconds or revenue. 2^label would make one row the whole metric."""
-    return "linear" if labels.max() > _HIGHEST_GRADE else "exponential"
+    return "linear" if highest_label > _HIGHEST_GRADE else "exponential"
 
 
 def gains_of(labels: np.ndarray, gain: Gain) -> np.ndarray:

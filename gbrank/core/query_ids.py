@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_ids, as_numbers
+from gbrank.core.checks import as_array, as_ids, as_numbers
 from gbrank.core.roles import checked_side
 from gbrank.core.targets import Targets, offsets_of, query_of_rows
+
+_MOST_LABELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +58,20 @@ class Grouping:
     def targets(self, labels: Any, **side: Any) -> Targets:
         """Check side data, by role, while errors can still name the caller's rows, and then group it."""
         rows = int(self.sizes.sum())
-        labels = as_numbers(labels, "labels", rows)
+        columns = as_label_columns(labels, rows)
         if hasattr(side.get("query_weight"), "keys"):
             side["query_weight"] = self._look_up(side["query_weight"], rows)
         checked = checked_side(side, rows, len(self.sizes))
         grouped = {role: values if role == "query_weight" else self.grouped(values) for role, values in checked.items()}
-        return Targets(self.grouped(labels), offsets_of(self.sizes, rows), grouped)
+        return self.checked_targets(columns, grouped)
+
+    def checked_targets(self, labels: np.ndarray | dict[str, np.ndarray], grouped_side: dict[str, Any]) -> Targets:
+        """From one label or several, in the caller's order."""
+        columns = {
+            name: self.grouped(one) for name, one in (labels if isinstance(labels, dict) else {"": labels}).items()
+        }
+        first = next(iter(columns.values()))
+        return Targets(first, offsets_of(self.sizes, len(first)), grouped_side, columns if len(columns) > 1 else None)
 
     def _look_up(self, weights: Any, rows: int) -> list[Any]:
         """Each query's weight, from a mapping or from a pandas Series by its index."""
@@ -78,6 +88,19 @@ class Grouping:
         if missing := [index for index, id_ in enumerate(ids) if id_ not in by_id]:
             raise ValueError(f"query_weights has no weight for query {str(self.ids[missing[0]])!r}.")
         return [by_id[id_] for id_ in ids]
+
+
+def as_label_columns(labels: Any, rows: int) -> dict[str, np.ndarray]:
+    """From a vector, or from a matrix, dataframe or mapping with a column for each label."""
+    if hasattr(labels, "columns") or isinstance(labels, dict):
+        columns = {str(name): labels[name] for name in getattr(labels, "columns", labels)}
+    else:
+        array = as_array(labels)
+        columns = dict(zip(map(str, range(array.shape[1])), array.T, strict=True)) if array.ndim == 2 else {"": array}
+    if not 0 < len(columns) <= _MOST_LABELS:
+        raise ValueError(f"labels must hold one number for each row, or up to {_MOST_LABELS}, but has {len(columns)}.")
+    named = "labels" if len(columns) == 1 else "the label {!r}"
+    return {name: as_numbers(values, named.format(name), rows) for name, values in columns.items()}
 
 
 def _sorted_with_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,6 +31,7 @@ ROLES = {
     "sampling_probability": Role("number", "sampling_probability", *_CHANCE),
     "split_by": Role("id", "split_by"),
     "time": Role("time", "time"),
+    "init_score": Role("number", "init_score"),
     "value": Role("number", None, *_NOT_NEGATIVE),
     "score": Role(),
     "doc_id": Role("id"),

@@ -1,7 +1,7 @@
 """Everything but the features that a loss or a metric knows about a dataset, checked once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -26,6 +26,7 @@ class Targets:
     labels: np.ndarray
     offsets: np.ndarray
     side: dict[str, np.ndarray] = field(default_factory=dict)
+    label_columns: dict[str, np.ndarray] | None = None  # Where there are several labels. `labels` is then the first.
 
     @classmethod
     def checked(cls, labels: Any, group: Any, **side: Any) -> "Targets":
@@ -35,12 +36,21 @@ class Targets:
 
     def replacing(self, **side: np.ndarray | None) -> "Targets":
         """A copy with these roles replaced, or removed where None."""
-        return Targets(self.labels, self.offsets, {r: v for r, v in (self.side | side).items() if v is not None})
+        return replace(self, side={role: values for role, values in (self.side | side).items() if values is not None})
 
     def take(self, queries: np.ndarray | slice, rows: np.ndarray | slice) -> "Targets":
         """Some queries, and their rows."""
         side = {role: values[queries if role == "query_weight" else rows] for role, values in self.side.items()}
-        return Targets(self.labels[rows], np.append(0, np.cumsum(self.sizes[queries])), side)
+        columns = self.label_columns and {name: values[rows] for name, values in self.label_columns.items()}
+        return Targets(self.labels[rows], np.append(0, np.cumsum(self.sizes[queries])), side, columns or None)
+
+    def of_label(self, name: str) -> "Targets":
+        assert self.label_columns is not None
+        return Targets(self.label_columns[name], self.offsets, self.side)
+
+    @property
+    def highest_label(self) -> float:
+        return max(float(values.max()) for values in (self.label_columns or {"": self.labels}).values())
 
     @property
     def query_weights(self) -> np.ndarray | None:

@@ -9,7 +9,7 @@ import numpy as np
 from gbrank.core.checks import naming_rows
 from gbrank.core.query_ids import Grouping
 from gbrank.core.roles import ROLES, refuse_conflicts
-from gbrank.core.targets import Targets, offsets_of, query_of_rows
+from gbrank.core.targets import Targets, query_of_rows
 from gbrank.data.folds import split_units
 from gbrank.data.repeats import repeated_slates
 from gbrank.data.schema import Encoded, Matrix, Schema
@@ -62,7 +62,7 @@ class RankingData:
     def from_rows(
         cls,
         features: Matrix,
-        labels: np.ndarray,
+        labels: np.ndarray | dict[str, np.ndarray],
         grouping: Grouping,
         schema: Schema,
         columns: dict[str, np.ndarray],
@@ -70,7 +70,7 @@ class RankingData:
     ) -> "RankingData":
         """From a reader's columns, each of whose values keeps its role's rule."""
         refuse_conflicts(columns)
-        targets = Targets(grouping.grouped(labels), offsets_of(grouping.sizes, len(labels)))
+        targets = grouping.checked_targets(labels, {})
         data = replace(cls.grouped(features, schema, targets, grouping), roles=roles or {})
         return data.with_columns(**{role: grouping.grouped(values) for role, values in columns.items()})
 

@@ -1,5 +1,7 @@
 """Finding the slates that hold the same rows. Split apart, they would let a model pass a test by its memory."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -14,12 +16,19 @@ def repeated_slates(features: Matrix, offsets: np.ndarray) -> np.ndarray:
     """A code for each query, shared by those whose rows are the same in any order."""
     if sparse.issparse(features):
         features = (features @ np.random.default_rng(0).random(features.shape[1]))[:, None]
-    own, hashes = np.arange(len(offsets) - 1), np.zeros(features.shape[0], np.uint64)
-    for done, column in enumerate(features.T, 1):
+    own, codes = np.arange(len(offsets) - 1), None
+    for hashes in slate_hashes(list(features.T), offsets):
+        if len((slates := Grouping.of(hashes)).ids) == len(own):
+            return own
+        codes = slates.codes() if len(slates.ids) >= _LEAST_DISTINCT else None
+    return own if codes is None else codes
+
+
+def slate_hashes(columns: list[np.ndarray], offsets: np.ndarray) -> Iterator[np.ndarray]:
+    """A hash of each query's rows, in any order: of 1, 2, 4, ... columns, which are often enough, and then of all."""
+    hashes = np.zeros(offsets[-1], np.uint64)
+    for done, column in enumerate(columns, 1):
         hashes = (hashes + np.nan_to_num(column + np.float64(0), nan=np.inf).view(np.uint64)) * _ODD
         hashes ^= hashes >> np.uint64(29)
-        if done.bit_count() == 1 or done == features.shape[1]:  # The first columns usually tell all queries apart.
-            slates = Grouping.of(np.add.reduceat(hashes * (hashes | _ODD), offsets[:-1]))
-            if len(slates.ids) == len(own):
-                return own
-    return slates.codes() if features.shape[1] and len(slates.ids) >= _LEAST_DISTINCT else own
+        if done.bit_count() == 1 or done == len(columns):
+            yield np.add.reduceat(hashes * (hashes | _ODD), offsets[:-1])

@@ -5,12 +5,12 @@ import reprlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
 
 from gbrank.core.checks import check_choice
 from gbrank.core.gains import Gain, gain_for
+from gbrank.core.targets import Targets
 from gbrank.data.readers import Columns, naming
 from gbrank.experiment.yaml_files import read_yaml
 from gbrank.hosts.registry import DEFAULT_HOST, HostName, get_host
@@ -89,6 +89,8 @@ class _Model(Section):
     params: dict[str, Any] = {}
     preset: bool | None = None
     debias: bool = True
+    init_model: Path | None = None
+    label_weights: list[float] | dict[str, float] | None = None
 
     @model_validator(mode="after")
     def _fill_in(self) -> Self:
@@ -177,9 +179,9 @@ class Config(Section):
         options = self.gain or "exponential", self.empty, self.max_label
         return list(dict.fromkeys(as_metric(name, *options) for name in self.metrics))
 
-    def for_labels(self, labels: np.ndarray) -> Self:
+    def for_labels(self, targets: Targets) -> Self:
         """With linear gain, if the config leaves the gain open and these labels are amounts."""
-        amounts = self.gain is None and gain_for(labels) == "linear"
+        amounts = self.gain is None and gain_for(targets.highest_label) == "linear"
         return self.model_copy(update={"gain": "linear"}) if amounts else self
 
     def single_model(self) -> ModelConfig:
@@ -220,7 +222,7 @@ def _without_nulls(content: Any) -> Any:
 
 
 def load_config(path: Path, data: Path | None = None, out: Path | None = None) -> tuple[Config, Path]:
-    """The config and its run's folder. Data paths in the file are relative to it; `out` is relative to the caller."""
+    """The config and its run's folder. Paths in the file are relative to it; `out` is relative to the caller."""
     content = read_yaml(path)
     with naming(path):
         config = checked_config(content)
@@ -229,7 +231,13 @@ def load_config(path: Path, data: Path | None = None, out: Path | None = None) -
     }
     if data is not None:
         files |= {"path": data.resolve(), "synthetic": None}
-    config = config.model_copy(update={"data": config.data.model_copy(update=files)})
+
+    def located(model: Any) -> Any:
+        folder = model and model.init_model and (path.parent / model.init_model.expanduser()).resolve()
+        return model.model_copy(update={"init_model": folder}) if folder else model
+
+    models = {"model": located(config.model), "models": config.models and list(map(located, config.models))}
+    config = config.model_copy(update={"data": config.data.model_copy(update=files)} | models)
     return config, out or config.out or Path("runs") / path.stem
 
 

@@ -16,7 +16,7 @@ from gbrank.experiment.datasets import Datasets, Split, as_seen_by, count_splits
 from gbrank.experiment.judging import Judge, Predictions
 from gbrank.metrics import Metric
 from gbrank.model.evidence import Evidence
-from gbrank.model.model import Model
+from gbrank.model.model import Model, read_manifest
 from gbrank.model.outputs import read_json, whole, write_json
 from gbrank.model.training import Fit, fit
 
@@ -120,6 +120,9 @@ def _folder_name(config: Config, model: ModelConfig, split: Split, fingerprint: 
     evidence = Evidence.of(split.fitted)
     settings = recipe.stored_options(), recipe.host_params(evidence, "cluster"), recipe.schedule(evidence), recipe.empty
     depends_on = repr((settings, recipe.preset, model.debias, fingerprint))
+    if recipe.init_model is not None or recipe.label_weights is not None:
+        earlier = recipe.init_model and read_manifest(recipe.init_model).get("sha256")
+        depends_on += repr((earlier, recipe.label_weights))
     slug = re.sub(r"[^a-z0-9]+", "-", str(model.name).lower()).strip("-")[:40]
     return f"{slug}-r{split.repeat + 1}-f{split.fold + 1}-{hashlib.sha256(depends_on.encode()).hexdigest()[:8]}"
 
@@ -131,7 +134,13 @@ def data_fingerprint(datasets: Datasets) -> str:
         if data is not None:
             matrix = data.features
             parts = [matrix.data, matrix.indices, matrix.indptr] if sparse.issparse(matrix) else [matrix.ravel("K")]
-            for array in (*parts, data.labels, data.group, *data.columns.values()):
+            for array in (
+                *parts,
+                data.labels,
+                data.group,
+                *data.columns.values(),
+                *(data.targets.label_columns or {}).values(),
+            ):
                 digest.update(
                     repr(array.tolist()).encode()
                     if array.dtype.kind not in "biufM"

@@ -16,7 +16,7 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, data: RankingData, threads: int | None) -> "Predictions":
-        scores = model.predict(data.table, data.qid, threads)
+        scores = model.predict(data.table, data.qid, threads, data.columns.get("init_score"))
         return cls(scores, None if model.calibrator is None else model.probabilities(scores))
 
 

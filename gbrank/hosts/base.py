@@ -53,6 +53,7 @@ class Finish:
     edit: Callable[[Forest], Forest]
     schema: Schema
     kept: np.ndarray  # The features that training saw.
+    earlier: Any = None  # A finished booster, whose trees come first.
 
 
 class Host(Protocol):

@@ -18,7 +18,7 @@ class BoundLoss:
         self._gradients = loss.bind(targets, HESSIAN_FLOOR)
         if "position" in targets.side:
             self._gradients = PositionBias(self._gradients, targets.side["position"])
-        self._rows = len(targets.labels)
+        self._rows, self._init_score = len(targets.labels), targets.side.get("init_score")
         self._salt = zlib.crc32(targets.labels.data)  # Workers that hold different rows draw different noise.
 
     @property
@@ -29,6 +29,7 @@ class BoundLoss:
         if np.shape(scores) != (self._rows,):
             raise ValueError(f"Expected one score for each of {self._rows} rows, got shape {np.shape(scores)}.")
         scores = np.require(scores, np.float64, ["C", "W"])
+        scores = scores if self._init_score is None else scores + self._init_score
         # The scores stand for the round: unlike a count of calls, they survive copying, reuse and resuming.
         sample = scores[:: -(-len(scores) // _SAMPLED_SCORES)].astype(np.float32)
         return self._gradients(scores, zlib.crc32(sample.data, self._salt), team)

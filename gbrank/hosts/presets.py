@@ -31,6 +31,9 @@ class Schedule(NamedTuple):
     patience: int
 
 
+GOING_ON = Schedule(20, 30)  # For trees on top of an earlier model's, which have done the slow part.
+
+
 def schedule_for(queries: float) -> Schedule:
     """Few queries need many small steps, and give a noisy curve. They can afford the time."""
     return Schedule(130, 30) if is_large(queries) else Schedule(400, 100)

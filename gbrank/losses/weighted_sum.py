@@ -58,17 +58,21 @@ class WeightedSum(Loss):
         return np.logical_or.reduce([loss.teaches(targets) for _, loss in self.terms])
 
     def bind(self, targets: Targets, hessian_floor: float = 0.0) -> Gradients:
-        parts = [loss.bind(_scaled(targets, weight), hessian_floor) for weight, loss in self.terms]
+        return summed([(weight, loss, targets) for weight, loss in self.terms], hessian_floor)
 
-        def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
-            grad, hess = parts[0](scores, round, team)
-            for part in parts[1:]:
-                part_grad, part_hess = part(scores, round, team)
-                grad += part_grad
-                hess += part_hess
-            return grad, hess
 
-        return gradients
+def summed(terms: list[tuple[float, Loss, Targets]], hessian_floor: float) -> Gradients:
+    parts = [loss.bind(_scaled(targets, weight), hessian_floor) for weight, loss, targets in terms]
+
+    def gradients(scores: np.ndarray, round: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
+        grad, hess = parts[0](scores, round, team)
+        for part in parts[1:]:
+            part_grad, part_hess = part(scores, round, team)
+            grad += part_grad
+            hess += part_hess
+        return grad, hess
+
+    return gradients
 
 
 def _scaled(targets: Targets, weight: float) -> Targets:

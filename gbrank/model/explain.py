@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gbrank.core.query_ids import Grouping
-from gbrank.core.targets import offsets_of
-from gbrank.data.query_features import relative_sources, with_query_features
-from gbrank.data.schema import Encoded, Matrix
+from gbrank.data.query_features import relative_sources
+from gbrank.data.schema import Matrix
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.model.model import Model
 
@@ -15,17 +13,14 @@ MAX_CELLS = 2**30
 _BATCH_CELLS = 2**22
 
 
-def explain(model: Model, table: Any, qid: Any = None, threads: int | None = None) -> np.ndarray:
-    """The host's SHAP values for each of the model's columns, and then its expected score."""
-    matrix = model.schema.encode(table)
-    if model.query_features is None or matrix.shape[0] == 0:
-        return _by_column(model, matrix, threads)
-    if qid is None:
-        raise ValueError("This model uses query-relative features, so explaining needs qid=.")
-    grouping = Grouping.of(qid, matrix.shape[0])
-    grouped, offsets = Encoded(grouping.grouped(matrix), model.schema), offsets_of(grouping.sizes, matrix.shape[0])
-    matrix = with_query_features(grouped, offsets, model.query_features).matrix
-    return grouping.ungrouped(_by_column(model, matrix, threads))
+def explain(
+    model: Model, table: Any, qid: Any = None, threads: int | None = None, init_score: Any = None
+) -> np.ndarray:
+    """The host's SHAP values for each of the model's columns, and then its expected score plus any `init_score`."""
+    empty = np.empty((0, len(model.schema.names) + 1))
+    parts = model.over_host_columns(lambda matrix: _by_column(model, matrix, threads), table, qid, empty)
+    parts[:, -1] = model.with_init_score(parts[:, -1], init_score)
+    return parts
 
 
 def _by_column(model: Model, matrix: Matrix, threads: int | None) -> np.ndarray:

@@ -37,6 +37,7 @@ class Exported:
     inputs: list[Input] = field(default_factory=list)
     inputs_path: Path | None = None
     caveat: str = ""
+    needs_init_score: bool = False
 
     def __str__(self) -> str:
         used = sorted((one for one in self.inputs if one.kind != "unused"), key=lambda one: one.kind == "number")
@@ -49,6 +50,8 @@ class Exported:
             lines.append(f"{self.inputs_path} lists every feature in order, with any table of codes.")
         if self.shift:
             lines.append(f"Every score is higher by {self.shift:.9g}, so that none is negative.")
+        if self.needs_init_score:
+            lines.append("The file gives only the trees' part of a score. Add each row's init_score to it.")
         if self.calibrator is not None:
             lines.append("The file gives scores. For probabilities, apply the run's calibrator to them.")
         return "\n".join(filter(None, [*lines, self.caveat]))
@@ -115,8 +118,9 @@ def export(
         exported = Exported(
             path, [one.name for one in inputs], model.schema.categories, model.calibrator, shift, inputs
         )
+        exported = replace(exported, needs_init_score=model.needs_init_score)
         beside = path.with_name(f"{path.name}.inputs.json")
-        if format != "native" or model.schema.categories or beside.exists():  # An earlier model's must not stay.
+        if format != "native" or model.schema.categories or model.needs_init_score or beside.exists():
             _write_inputs(exported, draft, beside, overwrite)
             exported = replace(exported, inputs_path=beside)
     return replace(exported, caveat="" if fill_missing else _CAVEATS.get(format, ""))
@@ -177,6 +181,7 @@ def _write_inputs(exported: Exported, model_file: Path, path: Path, overwrite: b
     content = {
         "model_sha256": hashlib.sha256(model_file.read_bytes()).hexdigest(),
         "shift": exported.shift,
+        "needs_init_score": exported.needs_init_score,
         "calibrator": exported.calibrator and vars(exported.calibrator),
         "inputs": list(map(vars, exported.inputs)),
     }

@@ -28,6 +28,10 @@ class Statistic(NamedTuple):
     name: str
     by_code: np.ndarray  # From all the training queries.
     by_row: np.ndarray  # From those before the row's own.
+    unseen: float = 0.0
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        return np.append(self.by_code, np.float32(self.unseen))[codes]
 
 
 class _Signal(NamedTuple):

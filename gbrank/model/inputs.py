@@ -20,6 +20,8 @@ from gbrank.model.recipe import Recipe
 from gbrank.serving import routing
 from gbrank.serving.forest import Forest
 
+_INHERITED = ("too_fine", "sparse_gaps")
+
 
 def extended(recipe: Recipe, data: RankingData) -> RankingData:
     if recipe.query_features is None:
@@ -65,9 +67,7 @@ class Inputs:
             if (statistic := self._ids.get(column)) is None:
                 features[:, place] = data.features[:, column]
             else:
-                features[:, place] = (
-                    statistic.by_row if in_training else np.append(statistic.by_code, 0)[codes_of(data, column)]
-                )
+                features[:, place] = statistic.by_row if in_training else statistic.of(codes_of(data, column))
         few = {schema.names[i]: schema.categories[schema.names[i]] for i in schema.categorical if i not in self._ids}
         return replace(data, features=features, schema=replace(schema, categories=few).selecting(self._kept))
 
@@ -75,9 +75,10 @@ class Inputs:
         sources = self._sources[self._kept].tolist()
         return self._host.by_feature(params, ByFeature(self._schema.names, sources, self._schema.categories))
 
-    def model(self, booster: Any, trees: int, features: Matrix, **facts: Any) -> Model:
-        """From the first `trees` of a booster that was trained on `features`."""
-        recipe, (schema, statistics), gaps = self._recipe, self._with_ids_in_order(), _gaps(features)
+    def model(self, booster: Any, trees: int, features: Matrix, earlier: Model | None = None, **facts: Any) -> Model:
+        """From any earlier model's trees, and then the first `trees` of a booster that was trained on `features`."""
+        recipe, gaps = self._recipe, _gaps(features)
+        schema, statistics = self._with_ids_in_order() if earlier is None else self._with_ids_as_they_are()
 
         def edit(forest: Forest) -> Forest:
             forest = routing.with_missing_as_zero(routing.with_float32_thresholds(forest, features), ~gaps)
@@ -87,13 +88,21 @@ class Inputs:
             counts = {index: len(schema.categories[schema.names[index]]) for index in schema.categorical}
             return routing.with_unseen_as_missing(forest, counts)
 
-        booster = self._host.finished(booster, Finish(trees, edit, replace(schema, names=self.wide_names), self._kept))
+        finish = Finish(trees, edit, replace(schema, names=self.wide_names), self._kept, earlier and earlier.booster)
+        booster = self._host.finished(booster, finish)
         if sparse.issparse(features) and self._host.IN_FLOAT32:
             facts["sparse_gaps"] = tuple(schema.names[column] for column in self._kept[gaps])
         facts |= {"gain": recipe.gain, "too_fine": tuple(self._too_fine)}
+        if earlier is not None:
+            trees += earlier.trees
+            facts |= {key: tuple(sorted({*facts.get(key, ()), *getattr(earlier, key)})) for key in _INHERITED}
         model = Model(recipe.host, booster, trees, schema, recipe.query_features, **facts)
         model.warn_if_constant()
         return model
+
+    def _with_ids_as_they_are(self) -> tuple[Schema, dict[int, tuple[np.ndarray, bool]]]:
+        """A column whose statistic is its code needs no rewriting."""
+        return self._schema, {i: (one.by_code, False) for i, one in self._ids.items() if one and one.unseen == 0}
 
     def _with_ids_in_order(self) -> tuple[Schema, dict[int, tuple[np.ndarray, bool]]]:
         """Numbering ids by their statistic keeps its splits thresholds. Small whole numbers stay their own codes."""

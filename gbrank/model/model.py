@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbrank.clicks.calibration import Calibrator
+from gbrank.core.checks import as_numbers
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import offsets_of
@@ -40,6 +42,9 @@ class Model:
     options: dict[str, Any] | None = None  # Those of its training that differ from the defaults, as JSON.
     gain: Gain | None = None
     chosen: dict[str, Any] | None = None  # What the fit settled from the data, as JSON.
+    id_memory: dict[str, Any] | None = None  # For a later fit that goes on from this one.
+    needs_init_score: bool = False
+    label_shares: tuple[float, ...] | None = None
     too_fine: tuple[str, ...] = ()  # The features whose values float32 merges.
     sparse_gaps: tuple[str, ...] = ()  # Those whose NaN and absent entries a sparse matrix held, and the host confuses.
 
@@ -79,20 +84,34 @@ class Model:
             return self._scorer(matrix, threads)
         return get_host(self.host).predict(self.booster, matrix, host_threads(threads))
 
-    def predict(self, table: Any, qid: Any = None, threads: int | None = None) -> np.ndarray:
+    def predict(self, table: Any, qid: Any = None, threads: int | None = None, init_score: Any = None) -> np.ndarray:
         if self.query_features is None:
             batches = self.schema.batches(table, self._unused_categories)
             parts = [self._scores(batch, threads) for batch in batches if batch.shape[0]]
-            return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
+            scores = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
+        else:
+            scores = self.over_host_columns(lambda matrix: self._scores(matrix, threads), table, qid, np.empty(0))
+        return self.with_init_score(scores, init_score)
+
+    def over_host_columns(self, work: Callable[[Matrix], np.ndarray], table: Any, qid: Any, empty: Any) -> np.ndarray:
+        """The result of `work` for each row, given the rows with any query-relative features."""
         matrix = self.schema.encode(table)
-        if matrix.shape[0] == 0:
-            return np.empty(0)
+        if matrix.shape[0] == 0 or self.query_features is None:
+            return work(matrix) if matrix.shape[0] else empty
         if qid is None:
-            raise ValueError("This model uses query-relative features, so predicting needs qid=.")
+            raise ValueError("This model uses query-relative features, so it needs qid=.")
         grouping = Grouping.of(qid, matrix.shape[0])
         grouped, offsets = Encoded(grouping.grouped(matrix), self.schema), offsets_of(grouping.sizes, matrix.shape[0])
-        matrix = with_query_features(grouped, offsets, self.query_features).matrix
-        return grouping.ungrouped(self._scores(matrix, threads))
+        return grouping.ungrouped(work(with_query_features(grouped, offsets, self.query_features).matrix))
+
+    def with_init_score(self, scores: np.ndarray, init_score: Any) -> np.ndarray:
+        if self.needs_init_score != (init_score is not None):
+            raise ValueError(
+                "This model was trained on top of a first-stage score, so it needs init_score=."
+                if self.needs_init_score
+                else "This model was trained without init_score=, so it takes none."
+            )
+        return scores if init_score is None else scores + as_numbers(init_score, "init_score", len(scores))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.calibrator is None:

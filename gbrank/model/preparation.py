@@ -11,6 +11,7 @@ from gbrank.core.targets import Targets
 from gbrank.data.folds import held_out, latest
 from gbrank.data.ranking_data import RankingData
 from gbrank.losses import Loss
+from gbrank.model.blend import by_label, merged
 from gbrank.model.recipe import Recipe
 from gbrank.simd.threads import Team
 
@@ -37,6 +38,12 @@ def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.nda
     if isinstance(validation, RankingData):
         if "position" in validation.columns and "position" not in data.columns:
             raise ValueError("The validation data has positions, so the training data needs them too.")
+        if ("init_score" in validation.columns) != ("init_score" in data.columns):
+            raise ValueError(
+                "Give init_score to both the training and the validation data, as in (X, y, qid, init_score)."
+            )
+        if len(validation.targets.label_columns or ()) not in (0, len(recipe.shares or ())):
+            raise ValueError("The validation data must have one label, or the same ones as the training data.")
         return Queries(data, valid=validation)
     held = _held_out_queries(recipe, data) if validation is None else validation
     if held is not None and held.any():
@@ -56,7 +63,8 @@ def _needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
         if recipe.calibration is not None:
             require((data.labels >= 0) & (data.labels <= 1), data.labels, "labels", "from 0 to 1 for calibration")
         if recipe.validation_fraction > 0:
-            recipe.stopping_metric().sums(data.targets)
+            for _, one in by_label(data.targets, recipe.shares):
+                recipe.stopping_metric().sums(one)
         if (loss := recipe.own_loss) is None:
             return np.ones(len(data.group), bool)
         loss.check_learnable(data.targets)
@@ -86,7 +94,7 @@ def _scaled(loss: Loss, targets: Targets, team: Team) -> Targets:
 
 def _held_out_queries(recipe: Recipe, data: RankingData) -> np.ndarray | None:
     """A mask of the latest queries, or without times of random ones. None if there are too few to tell anything."""
-    useful = data.targets.varies(data.labels)
+    useful = data.targets.varies(merged(data.targets, recipe.shares).labels)
     useful = useful if useful.any() or not recipe.calibrated_loss else ~useful
     times = data.targets.query_times
     count = useful.sum() if times is not None else len(np.unique(data.units[useful]))

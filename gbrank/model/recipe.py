@@ -6,27 +6,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import gain_for
-from gbrank.hosts.presets import Schedule, schedule_for
+from gbrank.core.targets import Targets
+from gbrank.hosts.presets import GOING_ON, Schedule, schedule_for
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.hosts.settings import Use
 from gbrank.losses import LambdaLoss, LambdaRank, Loss, as_loss
 from gbrank.metrics import Empty, Metric, as_metric
+from gbrank.model.blend import Blend, Shares, shares_of
 from gbrank.model.evidence import Evidence
 from gbrank.model.options import Options, as_json, options_of
 
 
 @dataclass(kw_only=True)
 class Recipe(Options):
-    """With what only a config can ask for."""
+    """With what only a config or a call to `fit` can ask for."""
 
     objective: str | None = None  # One of the host's own, in place of the loss.
     preset: bool = True
     empty: Empty = "skip"
     random_state: int = 0
+    init_model: Any = None
+    label_weights: Any = None
+    shares: Shares | None = None  # The label weights, once they are checked against the labels.
 
     def __post_init__(self) -> None:
         check_count("max_trees", self.max_trees)
@@ -57,7 +60,9 @@ class Recipe(Options):
 
     @cached_property
     def own_loss(self) -> Loss | None:
-        return None if self.objective else as_loss(self.loss)
+        if self.objective:
+            return None
+        return as_loss(self.loss) if self.shares is None else Blend(as_loss(self.loss), self.shares)
 
     @property
     def calibrated_loss(self) -> bool:
@@ -67,13 +72,19 @@ class Recipe(Options):
     def threads(self) -> int:
         return host_threads(self.n_jobs)
 
-    def for_labels(self, labels: np.ndarray) -> Self:
+    def for_labels(self, targets: Targets) -> Self:
         """With the gain that suits them, unless one was given. On amounts, a loss that was only named takes it too."""
-        suited, loss = gain_for(labels), self.loss
+        shares = shares_of(self.label_weights, targets)
+        for name, given in {"label_weights": shares, "init_score": targets.side.get("init_score")}.items():
+            if given is not None and self.objective:
+                raise ValueError(f"{name} needs one of gbrank's losses, not the host's own {self.objective}.")
+        if shares and self.calibration:
+            raise ValueError("calibration gives the chance of one label, so it cannot go with label_weights.")
+        suited, loss = gain_for(targets.highest_label), self.loss
         gain = self.gain or suited
         if gain == suited == "linear" and isinstance(loss, str) and isinstance(self.own_loss, LambdaRank | LambdaLoss):
             loss = dataclasses.replace(self.own_loss, gain=gain)
-        return dataclasses.replace(self, gain=gain, loss=loss)
+        return dataclasses.replace(self, gain=gain, loss=loss, shares=shares)
 
     def given_params(self, *also: Use) -> dict[str, Any]:
         if not isinstance(self.params, dict | None):
@@ -89,7 +100,7 @@ class Recipe(Options):
         return preset | self.given_params(*also)
 
     def schedule(self, evidence: Evidence) -> Schedule:
-        usual = schedule_for(evidence.queries)
+        usual = schedule_for(evidence.queries) if self.init_model is None else GOING_ON
         return Schedule(min(self.min_trees or usual.min_trees, self.max_trees), self.patience or usual.patience)
 
     def stopping_metric(self) -> Metric:

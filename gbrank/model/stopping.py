@@ -7,6 +7,7 @@ import numpy as np
 from gbrank.core.targets import Targets
 from gbrank.metrics import Metric
 from gbrank.metrics.significance import paired_difference
+from gbrank.model.blend import Shares, blended_scorer
 from gbrank.simd.threads import Team
 
 
@@ -23,14 +24,15 @@ class Stopper:
     `min_trees` wins only if it is significantly higher than the best later one.
     """
 
-    def __init__(self, metric: Metric, targets: Targets, min_trees: int, patience: int) -> None:
+    def __init__(self, metric: Metric, targets: Targets, shares: Shares | None, min_trees: int, patience: int) -> None:
         self.curve: list[float] = []
-        self.metric, self._scorer = metric, metric.bind(targets)
+        self.metric, self._scorer = metric, blended_scorer(metric, targets, shares)
+        self._init_score = targets.side.get("init_score", 0.0)
         self._min_trees, self._patience, self.patience = min_trees, patience, max(patience, min_trees)
         self._best = self._late_best = self._last = _Best(0, -np.inf, np.empty(0))
 
     def __call__(self, scores: np.ndarray, team: Team) -> bool:
-        scores = np.require(scores, np.float64, ["C", "W"])
+        scores = np.add(scores, self._init_score, dtype=np.float64)
         if not np.isfinite(scores).all():
             raise ValueError(f"Scores stopped being finite at tree {len(self.curve) + 1}. Lower the learning rate.")
         values = self._scorer.per_query(self.metric.reading(scores), team)

@@ -5,15 +5,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from gbrank.clicks.calibration import Calibrator, fit_calibrator
+from gbrank.core.targets import Targets
 from gbrank.data.ranking_data import RankingData
-from gbrank.data.schema import Matrix
 from gbrank.hosts.base import Job
 from gbrank.hosts.bound_loss import BoundLoss
 from gbrank.hosts.presets import is_large
 from gbrank.hosts.registry import get_host
+from gbrank.model.blend import merged
+from gbrank.model.earlier import as_model, check_fits, frozen_ids, id_memory, on_top_of
 from gbrank.model.evidence import Evidence
 from gbrank.model.ids import LEFT_OUT, History, Statistic, id_columns
 from gbrank.model.inputs import Inputs
@@ -43,29 +45,39 @@ class _Run(NamedTuple):
 
 def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
     """`validation` is separate data, which is never trained on; a mask of queries to hold out; or None, to draw one."""
-    began, options, recipe = time.perf_counter(), recipe.stored_options(), recipe.for_labels(data.labels)
+    began, options, recipe = time.perf_counter(), recipe.stored_options(), recipe.for_labels(data.targets)
+    facts: dict[str, Any] = {"options": options, "needs_init_score": "init_score" in data.columns}
+    earlier, chosen = None if recipe.init_model is None else as_model(recipe.init_model), dict[str, Any]()
+    if earlier is not None:
+        check_fits(earlier, recipe, data)
+        data, chosen["unseen_share"] = on_top_of(earlier, data, recipe.threads)
+        if isinstance(validation, RankingData):
+            validation = on_top_of(earlier, validation, recipe.threads)[0]
     queries = prepared(recipe, data, validation)
-    evidence, columns = Evidence.of(queries.data), _id_columns(recipe, queries.data)
+    one_label = replace(queries.data, targets=merged(queries.data.targets, recipe.shares))
+    evidence, columns = Evidence.of(one_label), _id_columns(recipe, queries.data)
     bias = {}
-    if "position" in queries.data.columns and (columns or queries.held is not None or queries.valid):
-        bias = learned_bias(queries.data, recipe.random_state, recipe.threads)
-    ids = _statistics(recipe, columns, queries, bias)
+    if "position" in one_label.columns and (columns or queries.held is not None or queries.valid):
+        bias = learned_bias(one_label, recipe.random_state, recipe.threads)
+    ids = _statistics(recipe, columns, queries, bias) if earlier is None else frozen_ids(earlier, queries.data)
+    if not any(ids.values()) and len(ids) == len(data.feature_names):
+        ids = {}  # The host needs some column.
     inputs = Inputs(recipe, queries.data, ids)
     data, valid = inputs.of(queries.data), queries.valid and inputs.of(queries.valid, in_training=False)
     valid = valid if queries.held is None else data.take(queries.held)
     trainer = _Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data)
     first, final = trainer.runs(queries.held, valid and with_propensity(valid, bias))
     curve_seconds = np.linspace(0, trainer.stopped_at - began, len(trainer.curve) + 1)[1:].tolist()
-    calibrator = Calibrator() if recipe.calibrated_loss else None
+    facts["calibrator"] = Calibrator() if recipe.calibrated_loss and not recipe.shares else None
     if valid is not None and recipe.calibration is not None:
-        calibrator = fit_calibrator(
-            recipe.calibration, trainer.held_out_scores(first, final, valid), with_propensity(valid, bias).targets
-        )
+        scores, targets = trainer.held_out_scores(first, final, valid), with_propensity(valid, bias).targets
+        facts["calibrator"] = fit_calibrator(recipe.calibration, scores, targets)
     names = {queries.data.feature_names[column]: one.name if one else LEFT_OUT for column, one in ids.items()}
-    chosen = {"params": trainer.params, "trees_on_held_out": first.trees, "trees": final.trees, "id_columns": names}
-    facts = {"calibrator": calibrator, "options": options, "chosen": as_json(chosen)}
+    chosen |= {"params": trainer.params, "trees_on_held_out": first.trees, "trees": final.trees, "id_columns": names}
+    facts |= {"chosen": as_json(chosen), "label_shares": recipe.shares}
     facts["position_bias"] = {} if final.loss is None else final.loss.position_bias
-    model = inputs.model(final.booster, final.trees, data.features, **facts)
+    facts["id_memory"] = id_memory(queries.data, ids) if earlier is None else earlier.id_memory
+    model = inputs.model(final.booster, final.trees, data.features, earlier, **facts)
     return Fit(model, trainer.curve, curve_seconds, time.perf_counter() - began)
 
 
@@ -79,10 +91,13 @@ def _statistics(
 ) -> dict[int, Statistic | None]:
     if not columns:
         return {}
-    data, valid = with_propensity(queries.data, bias), queries.valid and with_propensity(queries.valid, bias)
-    history = History(recipe.own_loss, data, queries.held, valid, recipe.random_state)
-    ids = {column: history.statistic(column) for column in columns}
-    return ids if any(ids.values()) or len(columns) < len(data.feature_names) else {}  # The host needs some column.
+
+    def outcomes(data: RankingData) -> RankingData:
+        return with_propensity(replace(data, targets=merged(data.targets, recipe.shares)), bias)
+
+    valid = queries.valid and outcomes(queries.valid)
+    history = History(recipe.own_loss, outcomes(queries.data), queries.held, valid, recipe.random_state)
+    return {column: history.statistic(column) for column in columns}
 
 
 class _Trainer:
@@ -92,7 +107,9 @@ class _Trainer:
         self._recipe, self._host, self._evidence, self._data = recipe, get_host(recipe.host), evidence, data
         self.params, self.stopped_at = params, 0.0
         self.curve: list[float] = []
-        start = _base_logit(data) if recipe.calibrated_loss and not params.get("linear_tree") else 0.0
+        start = 0.0
+        if recipe.calibrated_loss and recipe.init_model is None and not params.get("linear_tree"):
+            start = _base_logit(merged(data.targets, recipe.shares))
         self._job = Job(data, "", params, recipe.max_trees, recipe.threads, recipe.random_state, start=start)
 
     def runs(self, held: np.ndarray | None, valid: RankingData | None) -> tuple[_Run, _Run]:
@@ -101,7 +118,7 @@ class _Trainer:
         if valid is None or recipe.validation_fraction == 0:
             run = self._run(data, trees=schedule.min_trees if recipe.validation_fraction else recipe.max_trees)
             return run, run
-        stopper = Stopper(recipe.stopping_metric(), valid.targets, *schedule)
+        stopper = Stopper(recipe.stopping_metric(), valid.targets, recipe.shares, *schedule)
         self.curve = stopper.curve
         if held is not None and recipe.own_loss is not None and is_large(self._evidence.queries):
             steps = GoingOn(recipe.own_loss, data.targets, held, stopper, recipe.max_trees)
@@ -124,21 +141,30 @@ class _Trainer:
     def held_out_scores(self, first: _Run, final: _Run, valid: RankingData) -> np.ndarray:
         """Only the first model never saw these rows. Its scores are moved to the final model's level and spread."""
 
-        def scores(run: _Run, features: Matrix) -> np.ndarray:
-            return self._host.predict(run.booster, features, self._job.threads, run.trees)
+        def scores(run: _Run, data: RankingData, step: int = 1) -> np.ndarray:
+            own = self._host.predict(run.booster, data.features[::step], self._job.threads, run.trees)
+            return own + data.columns["init_score"][::step] if "init_score" in data.columns else own
 
         if first is final:
-            return scores(first, valid.features)
-        sample = self._data.features[:: 1 + len(self._data.labels) // 50_000]
-        before, after = scores(first, sample), scores(final, sample)
+            return scores(first, valid)
+        before, after = (scores(run, self._data, 1 + len(self._data.labels) // 50_000) for run in (first, final))
         stretch = after.std() / before.std() if before.std() else 1.0
-        return (scores(first, valid.features) - before.mean()) * stretch + after.mean()
+        return (scores(first, valid) - before.mean()) * stretch + after.mean()
 
 
-def _base_logit(data: RankingData) -> float:
+def _base_logit(targets: Targets) -> float:
     """Far from it, the L2 penalty makes every split look like a loss, and LightGBM then grows no tree at all."""
-    position, weights = data.columns.get("position"), data.targets.weights()
-    counts = (1 if weights is None else weights) * np.ones(len(data.labels))
+    position, weights = targets.side.get("position"), targets.weights()
+    counts = (1 if weights is None else weights) * np.ones(len(targets.labels))
     counts *= 1 if position is None else position == position.min()
-    showings = (counts * data.columns.get("propensity", 1)).sum()
-    return float(logit(np.clip((counts * data.labels).sum() / (showings or 1), 1e-6, 1 - 1e-6)))
+    showings = counts * targets.side.get("propensity", 1)
+
+    def level(amounts: np.ndarray) -> float:
+        return float(logit(np.clip(amounts.sum() / (showings.sum() or 1), 1e-6, 1 - 1e-6)))
+
+    wanted, start = level(counts * targets.labels), 0.0
+    if "init_score" not in targets.side:
+        return wanted
+    for _ in range(10):
+        start += wanted - level(showings * expit(targets.side["init_score"] + start))
+    return start

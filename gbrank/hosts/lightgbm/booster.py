@@ -74,7 +74,7 @@ def train(job: Job) -> lgb.Booster:
         fields |= {"group": data.group, "weight": data.targets.weights(), "position": data.columns.get("position")}
         if job.objective == "lambdarank" and "label_gain" not in params:  # It takes labels only as indices into gains.
             grades, labels = np.unique(labels, return_inverse=True)
-            params["label_gain"] = gains_of(grades, gain_for(grades)).tolist()
+            params["label_gain"] = gains_of(grades, gain_for(grades[-1])).tolist()
     else:
         params["objective"] = lambda scores, dataset: rounds.gradients(scores, dataset)  # LightGBM copies a method.
     datasets = [lgb.Dataset(data.features, labels, feature_name=native_names(data.feature_names), **fields)]
@@ -103,6 +103,8 @@ def finished(booster: lgb.Booster, finish: Finish) -> lgb.Booster:
     text = ModelText(booster.model_to_string(num_iteration=finish.trees))
     text.rewrite(finish.edit(text.forest()))
     text.widen(native_names(finish.schema.names), finish.kept)
+    if finish.earlier is not None:
+        text.put_after(ModelText(finish.earlier.model_to_string()))
     # With these, LightGBM gives a pandas frame's categories the codes that it was trained on. An empty list refuses.
     spelt = [finish.schema.spelling(name) for name in finish.schema.categories]
     categories = json.dumps([] if None in spelt else spelt or None)

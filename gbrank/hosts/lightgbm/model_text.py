@@ -1,6 +1,7 @@
 """Reading and rewriting LightGBM's model text, since LightGBM has no way to set a split."""
 
 import re
+from functools import cache
 
 import numpy as np
 
@@ -47,9 +48,10 @@ class ModelText:
         categorical, missing = kinds & _CATEGORICAL > 0, kinds & _MISSING_TYPE
         # A feature that had no missing values in training sends them wherever 0 goes.
         missing_left = inner & ~categorical & np.where(missing, kinds & _DEFAULT_LEFT > 0, threshold >= 0)
+        nodes, listed = np.flatnonzero(categorical), cache(lambda tree: _sets(self.trees[tree]))
+        owners = np.searchsorted(starts, nodes, "right") - 1
         sets = {
-            int(node): _codes(self.trees[np.searchsorted(starts, node, "right") - 1], int(threshold[node]))
-            for node in np.flatnonzero(categorical)
+            node: listed(tree)[int(threshold[node])] for node, tree in zip(nodes.tolist(), owners.tolist(), strict=True)
         }
         obstacles = {
             "several outputs": self.header["num_tree_per_iteration"] != "1",
@@ -97,6 +99,14 @@ class ModelText:
                 self.header[key] = " ".join(spread)
         self.header |= {"max_feature_idx": str(len(names) - 1), "feature_names": " ".join(names)}
 
+    def put_after(self, earlier: "ModelText") -> None:
+        if self._share != 1 or earlier._share != 1:
+            raise ValueError("A random forest averages its trees, so it cannot be joined with others.")
+        ranges = zip(earlier.header["feature_infos"].split(), self.header["feature_infos"].split(), strict=True)
+        self.header["feature_infos"] = " ".join(new if old == "none" else old for old, new in ranges)
+        numbered = enumerate(self.trees, len(earlier.trees))
+        self.trees = earlier.trees + [{str(number): "\n"} | dict(list(tree.items())[1:]) for number, tree in numbered]
+
 
 def with_objective(text: str) -> str:
     """Converters refuse a model with no objective. "regression" is the one that leaves scores as they are."""
@@ -122,10 +132,11 @@ def _lines(fields: Fields) -> str:
     return "".join(key + value if value == "\n" else f"{key}={value}\n" for key, value in fields.items())
 
 
-def _codes(tree: Fields, index: int) -> np.ndarray:
-    start, stop = map(int, tree["cat_boundaries"].split()[index : index + 2])
-    words = np.array(tree["cat_threshold"].split()[start:stop], "<u4")
-    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+def _sets(tree: Fields) -> list[np.ndarray]:
+    words, bounds = (np.array(tree[key].split(), "<u4") for key in ("cat_threshold", "cat_boundaries"))
+    return [
+        np.flatnonzero(np.unpackbits(one.view(np.uint8), bitorder="little")) for one in np.split(words, bounds[1:-1])
+    ]
 
 
 def _bitset(codes: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def _train(job: Job) -> xgb.Booster:
         params["objective"] = objective
         fields = {"label": data.labels, "group": data.group, "weight": data.targets.query_weights}
         if objective == "rank:ndcg" and "ndcg_exp_gain" not in params:  # Its own gain needs whole labels.
-            fields["label"], params["ndcg_exp_gain"] = gains_of(data.labels, gain_for(data.labels)), False
+            fields["label"], params["ndcg_exp_gain"] = gains_of(data.labels, gain_for(data.labels.max())), False
     else:
         params = CUSTOM_OBJECTIVE | {"base_score": job.start} | params
     columns: dict[str, Any] = {
@@ -80,6 +80,8 @@ def finished(booster: xgb.Booster, finish: Finish) -> xgb.Booster:
     model = ModelJson(booster[: finish.trees])
     model.rewrite(finish.edit(model.forest()))
     model.widen(len(finish.schema.names), feature_types(finish.schema))
+    if finish.earlier is not None:
+        model.put_after(ModelJson(finish.earlier))
     return xgb.Booster(model_file=bytearray(bytes(model)))
 
 

@@ -95,12 +95,27 @@ class ModelJson:
             tree["categories_nodes"] = np.flatnonzero(in_set[nodes]).tolist()
             tree["categories_sizes"] = list(map(len, sets))
             tree["categories_segments"] = np.cumsum([0, *map(len, sets)])[:-1].tolist()
-        self._learner["gradient_booster"] = self._plain
+        self._learner["gradient_booster"], self._factors = self._plain, [1.0] * len(self._trees)
 
     def widen(self, width: int, types: list[str] | None) -> None:
         self._learner["feature_types"] = types or []
         for settings in (self._learner["learner_model_param"], *(tree["tree_param"] for tree in self._trees)):
             settings["num_feature"] = str(width)
+
+    def put_after(self, earlier: "ModelJson") -> None:
+        """The result has the earlier model's base score, so this one must have none."""
+        first, own = earlier._plain["model"], self._plain["model"]
+        if (
+            self.forest().base
+            or own["gbtree_model_param"]["num_parallel_tree"] != first["gbtree_model_param"]["num_parallel_tree"]
+        ):
+            raise ValueError("Trees on top of init_model take no base_score, and need its num_parallel_tree.")
+        earlier.rewrite(earlier.forest())
+        trees = [tree | {"id": number} for number, tree in enumerate(first["trees"] + own["trees"])]
+        rounds = first["iteration_indptr"] + [len(first["trees"]) + end for end in own["iteration_indptr"][1:]]
+        own |= {"trees": trees, "tree_info": [0] * len(trees), "iteration_indptr": rounds}
+        own["gbtree_model_param"]["num_trees"] = str(len(trees))
+        self._learner["learner_model_param"] = earlier._learner["learner_model_param"]
 
 
 def with_plain_base(model: bytes | bytearray) -> bytearray:
