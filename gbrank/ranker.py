@@ -72,7 +72,8 @@ class Ranker(Options, BaseEstimator):
     random_state : int, RandomState or None, default 0
         Seeds the split and the trees.
     n_jobs : int, optional
-        The most threads to use. The default is every core. It does not change the model.
+        The most threads to use, which does not change the model. By default a fit takes the cores that are idle, or
+        one for small data.
 
     Attributes
     ----------

@@ -1,28 +1,28 @@
-"""The default Ranker against CatBoost on six real sets, with a leave-one-set-out figure.
+"""The default Ranker against the peers on real data.
 
-python scripts/quality.py DATA_FOLDER [--out runs/quality] [--plot docs/quality.png]
+python scripts/quality.py DATA_FOLDER [sets] [sets_time] [tables] [tables_time] [next_day] [--out runs/quality]
 
-Every model trains on the same three folds and stops on a fourth. Finished fits are kept under --out, so the script can
-be stopped and run again. Run it on an idle machine.
+`sets` is the six small sets. Every model trains on the same three folds and stops on a fourth. Finished fits are kept
+under --out, so it can be stopped and run again. The others are in production_tables.py. Run the parts that take times
+on an idle machine.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
+import production_tables
 from timing import THREADS, print_table
 
 from gbrank.experiment.config import checked_config
-from gbrank.experiment.cross_validation import cross_validate
-from gbrank.experiment.datasets import load_datasets
-from gbrank.experiment.plots import new_axes
+from gbrank.experiment.cross_validation import compared, cross_validate, fit_split
+from gbrank.experiment.datasets import load_datasets, splits
 from gbrank.metrics.significance import paired_difference
-from gbrank.model.recipe import Recipe
 
 SETS = ("yandex_jmll", "expedia", "mq2008", "lgbm_example", "mslr", "clueweb09")
 REFERENCE, DEFAULT = "CatBoost YetiRank", "gbrank, defaults"
 SAME_TREES = "LightGBM lambdarank, gbrank's trees"
-AS_GBRANK = {key: getattr(Recipe, key) for key in ("preset", "min_trees", "patience", "max_trees")}
+AS_GBRANK = {"preset": True, "min_trees": 400, "patience": 100, "max_trees": 2000}
 MAIN = {
     REFERENCE: {"host": "catboost"},
     "LightGBM lambdarank": {"objective": "lambdarank", "params": {"learning_rate": 0.05}},
@@ -38,14 +38,16 @@ CANDIDATES = {
 }
 
 
-def measure(models, repeats, folder, out):
+def config_for(models, path, **keys):
+    listed = [{"name": label, **options} for label, options in models.items()]
+    return checked_config({"data": {"path": path}, "models": listed, **keys})
+
+
+def measure(models, folder, out):
     """For each model, its outcome on each set."""
     results = {name: [] for name in models}
     for name in SETS:
-        listed = [{"name": label, **options} for label, options in models.items()]
-        config = checked_config(
-            {"data": {"path": folder / f"{name}.parquet"}, "models": listed, "repeats": repeats, "threads": THREADS}
-        )
+        config = config_for(models, folder / f"{name}.parquet", repeats=2, threads=1)
         for outcome in cross_validate(config, config.models, load_datasets(config), out / name).outcomes:
             results[outcome.name].append(outcome)
     return results
@@ -65,10 +67,6 @@ def pooled(differences):
     return np.mean([one.mean for one in differences]), margin
 
 
-def total(outcomes, key="seconds"):
-    return sum(outcome.mean(key) for outcome in outcomes)
-
-
 def show(title, results):
     rows = []
     for name, outcomes in results.items():
@@ -77,9 +75,8 @@ def show(title, results):
             "{:+.4f} ± {:.4f}".format(*pooled(some)) if name != REFERENCE else ""
             for some in (differences, differences[:-1])
         ]
-        means = [f"{np.nanmean(values(outcome)):.4f}" for outcome in outcomes]
-        rows.append([name, *means, *against, f"{total(outcomes) / total(results[REFERENCE]):.2f}"])
-    print_table(title, ["Model", *SETS, "Against CatBoost", "Without clueweb09", "Time"], rows)
+        rows.append([name, *(f"{np.nanmean(values(outcome)):.4f}" for outcome in outcomes), *against])
+    print_table(title, ["Model", *SETS, "Against CatBoost", "Without clueweb09"], rows)
 
 
 def leave_one_set_out(results):
@@ -96,43 +93,32 @@ def leave_one_set_out(results):
     return outcomes
 
 
-def plot(results, path):
-    axes = new_axes("Training time, as a share of CatBoost's", "NDCG@10 against CatBoost, mean of six sets", (7.5, 4))
-    for name in MAIN:
-        time, (gap, margin) = (
-            total(results[name]) / total(results[REFERENCE]),
-            pooled(gaps(results[name], results[REFERENCE])),
-        )
-        axes.errorbar(time, gap, margin, marker="o", capsize=3, linestyle="", label=name)
-    axes.axhline(0, color="gray", linewidth=0.8)
-    axes.set_xlim(0, 1.05)
-    axes.legend(frameon=False, loc="lower right")
-    axes.figure.savefig(path, dpi=110)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("runs/quality"))
-    parser.add_argument("--plot", type=Path)
-    given = parser.parse_args()
-    results = measure(MAIN | CANDIDATES, 2, given.data, given.out)
+def sets(folder, out):
+    results = measure(MAIN | CANDIDATES, folder, out)
     results["gbrank, leave one set out"] = leave_one_set_out(results)
     show("NDCG@10, five folds, two repeats", results)
     loss_alone = pooled(gaps(results[DEFAULT], results[SAME_TREES]))
     print("\nYetiRank against lambdarank with the same trees: {:+.4f} ± {:.4f}".format(*loss_alone))
-    rows = [
-        [
-            name,
-            f"{total(results[name], 'trees') / 6:.0f}",
-            f"{total(results[name], 'predict_seconds_per_row') / 6 * 1e6:.1f}",
-        ]
-        for name in MAIN
-    ]
-    print_table("Models, mean of the sets", ["Model", "Trees", "Prediction, µs a row"], rows)
-    if given.plot:
-        plot(results, given.plot)
+
+
+def sets_time(folder, out):
+    """The first fold of each set, after a fit that loads the kernels."""
+    seconds = dict.fromkeys(MAIN, 0.0)
+    for index, name in enumerate((SETS[2], *SETS)):
+        config = config_for(MAIN, folder / f"{name}.parquet", threads=THREADS)
+        split = next(splits(config, load_datasets(config)))
+        for model in config.models:
+            seconds[model.name] += fit_split(config, compared(model), split).seconds * (index > 0)
+    rows = [[name, f"{took:.1f}", f"{took / seconds[REFERENCE]:.2f}"] for name, took in seconds.items()]
+    print_table("One fit on each of the six sets", ["Model", "Seconds", "Share of CatBoost's"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (sets, sets_time, *production_tables.PARTS)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--out", type=Path, default=Path("runs/quality"))
+    given = parser.parse_args()
+    for name in given.parts or parts:
+        parts[name](given.data, given.out)

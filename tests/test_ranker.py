@@ -18,6 +18,8 @@ from gbrank import Ranker
 from gbrank.data.query_features import with_query_features
 from gbrank.data.schema import Encoded, Schema
 from gbrank.hosts.lightgbm import booster
+from gbrank.model.cores import threads_for
+from gbrank.simd.threads import usable_threads
 from tests.support import HOSTS, QUICK, ndcg, toy
 
 each_host = pytest.mark.parametrize("host", HOSTS)
@@ -213,3 +215,9 @@ def test_categories_that_lost_their_leading_zeros_match_unless_two_could_be_mean
     schema = Schema.infer(pl.DataFrame({"zip": ["01", "007", "07", "10", "00"]}))
     as_text = schema.encode(pl.DataFrame({"zip": ["01", "10", "00", None]}))
     np.testing.assert_array_equal(schema.encode(pl.DataFrame({"zip": [1, 10, 0, 7]})), as_text)
+
+
+@pytest.mark.parametrize(("busy", "cells", "threads"), [(0, 10**7, 2), (100, 10**7, 1), (0, 10**5, 1)])
+def test_a_fit_takes_the_idle_cores(busy, cells, threads, monkeypatch):
+    monkeypatch.setattr("psutil.cpu_percent", lambda seconds, percpu: [busy, 3])
+    assert threads_for(cells) == usable_threads(threads)

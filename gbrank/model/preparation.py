@@ -18,6 +18,7 @@ from gbrank.simd.threads import Team
 _LEAST_QUERIES_TO_HOLD_OUT = 10
 _MOST_HELD_OUT_SHARE = 0.5
 _MOST_HELD_OUT_QUERIES = 5_000  # Enough for a steady curve. More would only cost time and training data.
+_WORTH_A_COPY, _LARGE_MATRIX = 0.9, 50_000_000  # A few idle queries cost less time than a large copy costs memory.
 _LEAST_CURVATURE = 0.01  # A query's Hessians usually add up to ten times this or more.
 
 
@@ -30,7 +31,8 @@ class Queries(NamedTuple):
 
 
 def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None) -> Queries:
-    if not (needed := _needed_queries(recipe, data)).all():
+    needed = _needed_queries(recipe, data)
+    if not needed.all() and (needed.mean() < _WORTH_A_COPY or data.features.size < _LARGE_MATRIX):
         data, validation = data.take(needed), validation[needed] if isinstance(validation, np.ndarray) else validation
     data = _with_scaled_weights(recipe, data)
     if recipe.validation_fraction == 0 and recipe.calibration is None:

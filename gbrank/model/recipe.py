@@ -9,12 +9,14 @@ from typing import Any, Self
 from gbrank.core.checks import check_choice, check_count, check_positive
 from gbrank.core.gains import gain_for
 from gbrank.core.targets import Targets
+from gbrank.data.ranking_data import RankingData
 from gbrank.hosts.presets import GOING_ON, Schedule, schedule_for
 from gbrank.hosts.registry import get_host, host_threads
 from gbrank.hosts.settings import Use
 from gbrank.losses import LambdaLoss, LambdaRank, Loss, as_loss
 from gbrank.metrics import Empty, Metric, as_metric
 from gbrank.model.blend import Blend, Shares, shares_of
+from gbrank.model.cores import threads_for
 from gbrank.model.evidence import Evidence
 from gbrank.model.options import Options, as_json, options_of
 
@@ -72,7 +74,13 @@ class Recipe(Options):
     def threads(self) -> int:
         return host_threads(self.n_jobs)
 
-    def for_labels(self, targets: Targets) -> Self:
+    def for_data(self, data: RankingData) -> Self:
+        recipe = self._for_labels(data.targets)
+        if self.n_jobs is None and self.objective is None:
+            recipe.n_jobs = threads_for(data.features.size)
+        return recipe
+
+    def _for_labels(self, targets: Targets) -> Self:
         """With the gain that suits them, unless one was given. On amounts, a loss that was only named takes it too."""
         shares = shares_of(self.label_weights, targets)
         for name, given in {"label_weights": shares, "init_score": targets.side.get("init_score")}.items():

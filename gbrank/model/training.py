@@ -45,7 +45,7 @@ class _Run(NamedTuple):
 
 def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
     """`validation` is separate data, which is never trained on; a mask of queries to hold out; or None, to draw one."""
-    began, options, recipe = time.perf_counter(), recipe.stored_options(), recipe.for_labels(data.targets)
+    began, options, recipe = time.perf_counter(), recipe.stored_options(), recipe.for_data(data)
     facts: dict[str, Any] = {"options": options, "needs_init_score": "init_score" in data.columns}
     earlier, chosen = None if recipe.init_model is None else as_model(recipe.init_model), dict[str, Any]()
     if earlier is not None:
