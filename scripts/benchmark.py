@@ -13,7 +13,7 @@ import catboost
 import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
-from timing import SHAPES, THREADS, print_table, round_times, seconds, shaped
+from timing import STUMP_SHAPES, THREADS, print_table, round_times, seconds, shaped
 
 import gbrank
 from gbrank.hosts.lightgbm.random_trees import mixer_for
@@ -117,14 +117,14 @@ def stump_trainers(data, shape):
 
 def stumps():
     times = {}
-    for shape in SHAPES:
+    for shape in STUMP_SHAPES:
         data = shaped(shape, ROWS, 1)
         times[shape] = {
             name: t / len(data.labels) * 1e9
             for name, t in round_times(stump_trainers(data, shape), 3 if shape == "long" else 5).items()
         }
     rows = [[name, *(f"{t[name]:.1f}" for t in times.values())] for name in times["web"]]
-    print_table("Stump rounds, ns a row", ["Objective", *SHAPES], rows)
+    print_table("Stump rounds, ns a row", ["Objective", *STUMP_SHAPES], rows)
     pairs = [
         ("yetirank", "CatBoost YetiRank"),
         ("lambdarank", "LightGBM lambdarank"),
@@ -133,7 +133,7 @@ def stumps():
         ("softmax", "LightGBM rank_xendcg"),
     ]
     rows = [[ours, peer, *(f"{t[peer] / t[ours]:.1f}×" for t in times.values())] for ours, peer in pairs]
-    print_table("Stump rounds, times as fast", ["gbrank", "Peer", *SHAPES], rows)
+    print_table("Stump rounds, times as fast", ["gbrank", "Peer", *STUMP_SHAPES], rows)
 
 
 def pairlogit():

@@ -8,12 +8,13 @@ from functools import partial
 import gbrank
 
 SHAPES = {"short": (4, 24), "web": (60, 180), "long": (500, 2500)}
+STUMP_SHAPES = {"tiny": (2, 12)} | SHAPES
 THREADS = 2
 Trainer = Callable[[int], object]  # Trains this many rounds.
 
 
 def shaped(shape: str, rows: int, features: int) -> gbrank.RankingData:
-    low, high = SHAPES[shape]
+    low, high = STUMP_SHAPES[shape]
     return gbrank.synthetic(max(2 * rows // (low + high), 1), (low, high), features)
 
 

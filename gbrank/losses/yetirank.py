@@ -142,7 +142,14 @@ class YetiRank(Loss):
         certainty = signed_certainty(self.confusion, targets) if confused else np.empty((0, 0), np.float32)
         credit = Credit(self.metric is not None, confused, certainty, self.hessian == "bound")
         draws = _NOISES[self.noise], self.noise_scale, self.permutations, self.neighbors, self.seed
-        return noisy_neighbors(_pair, targets, self._swaps(targets), credit, *draws)
+        swaps = self._swaps(targets)
+        return noisy_neighbors(_pair, targets, swaps, self._rank_credits(swaps), credit, *draws)
+
+    def _rank_credits(self, swaps: Swaps) -> np.ndarray | None:
+        """What the pair at each rank and the next earns, unless that depends on the other rows."""
+        if self.metric is None:
+            return swaps.discounts
+        return -np.diff(swaps.discounts) if swaps.kind == DCG else None
 
     def _swaps(self, targets: Targets) -> Swaps:
         if self.metric is not None:

@@ -23,18 +23,23 @@ def scramble(seed: int, index: int) -> int:
 @jit
 def draw(kind: int, seed: int, noise: Pointer, count: int) -> None:
     """Write `count` standard logistic or Gaussian numbers, in whole lanes."""
-    state = _seed_lanes(seed)
+    state = seeded(counting(seed), seed >> 32)
     for first in range(0, count, LANES):
-        state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
-        uniform = reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
+        state, uniform = next_uniform(state)
         store(noise, first, log(uniform / (1.0 - uniform)) if kind == LOGISTIC else _normal_quantile(uniform))
 
 
 @jit
-def _seed_lanes(seed: int) -> Vector:
+def next_uniform(state: Vector) -> tuple[Vector, Vector]:
+    """The generators' next states, and a number between 0 and 1 from each."""
+    state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
+    return state, reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
+
+
+@jit
+def seeded(seeds: Vector, stream: int) -> Vector:
     """The states of 16 unrelated generators."""
-    x = counting(seed)
-    x = ((x ^ (x >> 16)) + (seed >> 32)) * 0x7FEB352D
+    x = ((seeds ^ (seeds >> 16)) + stream) * 0x7FEB352D
     x = (x ^ (x >> 15)) * 0x846CA68B
     return x ^ (x >> 16)
 

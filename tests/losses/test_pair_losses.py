@@ -153,6 +153,51 @@ def test_short_queries_get_the_same_gradients_together_as_alone(options, spread)
     np.testing.assert_allclose(loss.grad_hess(scores, labels, group), alone, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"noise_scale": 0.2}, {"noise_scale": 3}, {"discount": "reciprocal", "confusion": CONFUSION}]
+)
+def test_bundled_yetirank_matches_a_simulation(options):
+    """Queries of several sizes share each bundle, and their ten permutations are averaged over many copies."""
+    (scores, labels, group), copies = random_queries([2, 4, 7, 8, 9, 17, 25, 32]), 4000
+    formula, rng = {key: options[key] for key in options.keys() - {"noise_scale"}}, np.random.default_rng(0)
+
+    def weights(s, y):
+        noise = options.get("noise_scale", 1) * rng.logistic(size=(10 * copies, len(s)))
+        return reference.yetirank_weights(s, y, noise=noise, **formula)
+
+    got = YetiRank(**options).grad_hess(*(np.tile(part, copies) for part in (scores, labels, group)))
+    got = np.reshape(got, (2, copies, -1)).astype(float)
+    error = abs(got.mean(1) - reference.over_queries(weights, scores, labels, group))
+    assert (error < 6 * got.std(1) / np.sqrt(copies) + 2e-5).all()
+
+
+@pytest.mark.parametrize("metric", ["ndcg", "dcg@3"])
+def test_bundled_yetirank_with_a_metric_matches_a_simulation(metric):
+    (scores, labels, group), rng = random_queries([3, 6]), np.random.default_rng(0)
+
+    def weights(s, y):
+        orders, counts = np.unique(np.argsort(s + rng.logistic(size=(40_000, len(s)))), axis=0, return_counts=True)
+        each = [reference.swap_weights(metric, np.argsort(order), y, 1) for order in orders]
+        return np.average(each, axis=0, weights=counts)
+
+    expected = reference.over_queries(weights, scores, labels, group)
+    got = YetiRank(40_000, metric=metric).grad_hess(scores, labels, group)
+    np.testing.assert_allclose(got, expected, atol=0.02 * abs(expected).max())
+
+
+@pytest.mark.parametrize("spread", [0, 1, 12, 300])
+def test_yetirank_of_a_query_does_not_depend_on_the_others(spread):
+    """At a spread of 12, only some queries' scores lie close enough to be bundled."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, 40, 100)
+    scores, labels, group = random_queries(sizes, spread=spread)
+    together = np.array(YetiRank().grad_hess(scores, labels, group))
+    for index, rows in enumerate(np.split(np.arange(len(scores)), sizes.cumsum()[:-1])):
+        after_single_rows = [np.append(np.zeros(index), part[rows]) for part in (scores, labels)]
+        alone = np.array(YetiRank().grad_hess(*after_single_rows, [1] * index + [len(rows)]))
+        np.testing.assert_array_equal(together[:, rows], alone[:, index:])
+
+
 def test_ten_permutations_credit_at_most_990_of_4950_pairs():
     """With c = 1, a row's bound Hessian is a quarter of its credits: 99 pairs for each permutation in all."""
     labels, options = np.arange(100), {"decay": 1, "confusion": np.eye(100), "hessian": "bound"}

@@ -24,7 +24,9 @@ class Bundle(NamedTuple):
     ranks: Ints
     discounts: Floats
     exps: Floats
-    sizes: Ints  # One for each lane.
+    rows: Ints  # Where each entry lies in the batch, from the first query's start.
+    starts: Ints  # This and the next have one entry for each lane.
+    sizes: Ints
 
 
 @jit
@@ -47,33 +49,35 @@ def _span(batch: Batch, slot: int) -> tuple[int, int]:
 
 @jit
 def lay_out(bundle: Bundle, batch: Batch, all_gains: np.ndarray, slot: int, count: int) -> int:
-    """Fill the bundle with `count` queries from `slot` on, and return its `end`."""
-    end = _span(batch, slot + count - 1)[1] * LANES  # The schedule puts the longest last.
-    store(bundle.sizes, 0, 0)
-    for entry in range(0, end, LANES):
-        store(bundle.scores, entry, _NO_SCORE)
-        store(bundle.gains, entry, 0.0)
-        store(bundle.grad, entry, 0.0)
-        store(bundle.hess, entry, 0.0)
-    for lane in range(count):
-        start, size = _span(batch, slot + lane)
-        bundle.sizes[lane] = size
-        scores, gains = at(batch.scores, start), at(all_gains, start)
-        for row in range(size):
-            bundle.scores[row * LANES + lane], bundle.gains[row * LANES + lane] = scores[row], gains[row]
-    return end
+    """Fill the bundle with `count` queries from `slot` on, and return its `end`. Spare lanes repeat the last one."""
+    origin = _span(batch, slot)[0]
+    for lane in range(LANES):
+        start, bundle.sizes[lane] = _span(batch, slot + min(lane, count - 1))
+        bundle.starts[lane] = start - origin
+    starts, sizes, longest = load(bundle.starts, 0), load(bundle.sizes, 0), bundle.sizes[LANES - 1]
+    scores, gains = at(batch.scores, origin), at(all_gains, origin)
+    for row in range(longest):  # The schedule puts the longest last.
+        store(bundle.rows, row * LANES, starts + np.minimum(sizes - 1, row))
+    for entry in range(longest * LANES):
+        row = bundle.rows[entry]
+        bundle.scores[entry], bundle.gains[entry] = scores[row], gains[row]
+    for row in range(longest):
+        store(bundle.scores, row * LANES, np.where(sizes > row, load(bundle.scores, row * LANES), _NO_SCORE))
+        store(bundle.grad, row * LANES, 0.0)
+        store(bundle.hess, row * LANES, 0.0)
+    return longest * LANES
 
 
 @jit
-def write_back(bundle: Bundle, end: int, scale: Vector, batch: Batch, slot: int, count: int) -> None:
+def write_back(bundle: Bundle, end: int, scale: Vector, batch: Batch, slot: int) -> None:
     for entry in range(0, end, LANES):
         store(bundle.grad, entry, load(bundle.grad, entry) * scale)
         store(bundle.hess, entry, load(bundle.hess, entry) * scale)
-    for lane in range(count):
-        start, size = _span(batch, slot + lane)
-        grad, hess = at(batch.grad, start), at(batch.hess, start)
-        for row in range(size):
-            grad[row], hess[row] = bundle.grad[row * LANES + lane], bundle.hess[row * LANES + lane]
+    origin = _span(batch, slot)[0]
+    grad, hess = at(batch.grad, origin), at(batch.hess, origin)
+    for entry in range(end - 1, -1, -1):  # Backwards, as the entries past a query's end name its last row too.
+        row = bundle.rows[entry]
+        grad[row], hess[row] = bundle.grad[entry], bundle.hess[entry]
 
 
 @jit

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbrank.core.targets import Targets
+from gbrank.losses.drivers.bundles import BUNDLE_ROWS
+from gbrank.losses.drivers.noisy_bundles import BundleScratch, Bundling, bundling, short_queries
 from gbrank.losses.drivers.noisy_rankings import Draws, Sampler, draw_exact, draw_packed, packing_of, sampler
 from gbrank.losses.drivers.pairs import Pair, Row, check_pair_count, weighted
-from gbrank.losses.drivers.queries import Kernel, Query
+from gbrank.losses.drivers.queries import SHORT_ROWS, Kernel, Query
 from gbrank.losses.drivers.swaps import Swaps, swap_terms
 from gbrank.simd import memory
 from gbrank.simd.jit import Compiled, driver, jit
@@ -16,13 +18,14 @@ from gbrank.simd.lanes import LANES, counting, counting_within, floats
 from gbrank.simd.memory import at, load, load_pairs, load_until, store, store_pairs, store_until
 from gbrank.simd.noise import NO_NOISE, scramble
 from gbrank.simd.ranking import score_range
-from gbrank.simd.scratch import FloatPairs, Floats, carve
+from gbrank.simd.scratch import FloatPairs, Floats, carve, columns
 
 
 class NoisyNeighbors(NamedTuple):
     options: Any
     swaps: Swaps
     sampler: Sampler
+    bundling: Bundling
     permutations: int
     neighbors: int
 
@@ -44,6 +47,7 @@ def noisy_neighbors(
     pair: Compiled,
     targets: Targets,
     swaps: Swaps,
+    credits: np.ndarray | None,
     options: Any,
     noise: int,
     scale: float,
@@ -51,20 +55,29 @@ def noisy_neighbors(
     neighbors: int | None,
     seed: int,
 ) -> Kernel:
-    """`pair(options, Pair)` gives a `Term`. Row a is the upper one, and the gap is that of the scores without noise."""
+    """`pair(options, Pair)` gives a `Term`. Row a is the upper one, and the gap is that of the scores without noise.
+
+    `credits` lets short queries be bundled. It says that the weight of the pair at ranks r and r + 1 is `credits[r]`
+    times a number that only changes sign if the rows swap. `pair` then gets the rows in any order, with the sum of
+    their credits as a's discount, and 0 as b's.
+    """
     neighbors = int(min(neighbors or targets.longest, targets.longest))
     permutations = 1 if noise == NO_NOISE else int(permutations)
     depth = min(int(np.count_nonzero(swaps.discounts)) + neighbors, targets.longest)
     check_pair_count(targets, depth * neighbors * permutations // targets.longest + 1, "Lower neighbors.")
     draws, key_rows = sampler(noise, float(scale), depth)
-    params = NoisyNeighbors(options, swaps, draws, permutations, neighbors)
-    return Kernel(pair, params, _Scratch, key_rows, int(seed), alone=_query)
+    short = bundling(noise, float(scale), permutations, credits if neighbors == 1 else None)
+    params = NoisyNeighbors(options, swaps, draws, short, permutations, neighbors)
+    scratch = max(_Scratch, BundleScratch, key=columns)
+    return Kernel(pair, params, scratch, max(key_rows, BUNDLE_ROWS), int(seed), short_queries, _query)
 
 
 @driver
 def _query(pair: Compiled, params: NoisyNeighbors, query: Query) -> None:
     own = carve(_Scratch, query.work, query.stride)
     bottom, top = _begin(query, params.swaps.gains)
+    if query.n <= SHORT_ROWS and top - bottom < params.bundling.spread:
+        return  # It was bundled.
     packing, exps_fit = packing_of(params.sampler, query.n, bottom, top), top - bottom < EXP_RANGE
     ranks, left = min(params.sampler.depth, query.n), params.permutations
     while left > 0:

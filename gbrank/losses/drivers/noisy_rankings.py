@@ -79,7 +79,7 @@ def draw_packed(sampler: Sampler, query: Query, packing: Packing, seed: int, lis
     row, first, group = 0, 0, len(sampler.network.ends) - 1
     while row < query.n:  # The first group keeps the best rows so far, and each further group is merged into it.
         count, slots = min(group * BLOCK, query.n - row), at(keys, first * BLOCK * LANES)
-        _pad_last_block(slots, count)
+        pad_last_block(slots, count)
         for slot in range(count):
             store(slots, slot * LANES, load(draws.key_noise, place & (places - 1)) + plain_keys[row + slot])
             step += odd
@@ -104,7 +104,7 @@ def _fill_pool(sampler: Sampler, packing: Packing, seed: int, n: int, draws: Dra
 
 
 @jit
-def _pad_last_block(slots: Pointer, count: int) -> None:
+def pad_last_block(slots: Pointer, count: int) -> None:
     last_block = (count - 1) & -BLOCK
     for slot in range(BLOCK):
         store(slots, (last_block + slot) * LANES, _LOWEST_KEY)

@@ -120,9 +120,13 @@ def _begin(batch: Batch, start: int, stop: int) -> bool:
 @jit
 def _open(batch: Batch, work: np.ndarray, index: int) -> Query:
     start, stop = batch.offsets[index], batch.offsets[index + 1]
-    seed = scramble(scramble(batch.seed, batch.round), index)
     scores, grad, hess = at(batch.scores, start), at(batch.grad, start), at(batch.hess, start)
-    return Query(start, stop - start, scores, grad, hess, at(work, 0), batch.stride, seed)
+    return Query(start, stop - start, scores, grad, hess, at(work, 0), batch.stride, seed_of(batch, index))
+
+
+@jit
+def seed_of(batch: Batch, index: int) -> int:
+    return scramble(scramble(batch.seed, batch.round), index)
 
 
 @jit

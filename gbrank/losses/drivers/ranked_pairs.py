@@ -98,7 +98,7 @@ def _short_queries(pair: Compiled, params: RankedPairs, batch: Batch, work: np.n
         end = bundles.lay_out(bundle, batch, params.swaps.gains, slot, count)
         exps_fit, scores_differ = _rank_bundle(bundle, end, params.swaps.discounts)
         pull = _bundle_pairs(pair, params, bundle, end, exps_fit, scores_differ)
-        bundles.write_back(bundle, end, _damping(params.damped, pull), batch, slot, count)
+        bundles.write_back(bundle, end, _damping(params.damped, pull), batch, slot)
     return stop
 
 
