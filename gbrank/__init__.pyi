@@ -30,6 +30,7 @@ from .losses import YetiRank as YetiRank
 from .losses import estimate_confusion as estimate_confusion
 from .losses import neighbor_confusion as neighbor_confusion
 from .metrics import evaluate as evaluate
+from .metrics.compare import compare as compare
 from .model.export import export as export
 from .ranker import Ranker as Ranker
 

@@ -117,12 +117,14 @@ def explain(
 @command
 def evaluate(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output.")
+        Path,
+        typer.Argument(metavar="FILE", help="Rows with query ids and labels, such as predict's output, or TREC qrels."),
     ],
     scores: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="SOURCE", help="A column, predict's output, or a file of scores. Repeatable. [default: score]"
+            metavar="SOURCE",
+            help="A column, predict's output, a file of scores or a TREC run. Repeatable. [default: score]",
         ),
     ] = None,
     metric: Annotated[
@@ -133,20 +135,38 @@ def evaluate(
     query_weight: Column = None,
     propensity: Column = None,
     decimal: Decimal = None,
-    gain: Annotated[str, typer.Option(help="exponential or linear.")] = "exponential",
-    empty: Annotated[str, typer.Option(help="For queries with no relevant row: skip, zero or one.")] = "skip",
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also measure each segment of the queries.")] = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Queries that share its value count as one in intervals.")
+    ] = None,
+    gain: Annotated[
+        str | None, typer.Option(help="exponential or linear. [default: exponential; for TREC, linear]")
+    ] = None,
+    empty: Annotated[
+        str | None,
+        typer.Option(help="For queries with no relevant row: skip, zero or one. [default: skip; for TREC, zero]"),
+    ] = None,
+    least_relevant: Annotated[
+        float | None, typer.Option(metavar="GRADE", help="The lowest relevant label. [default: any above 0]")
+    ] = None,
+    all_queries: Annotated[
+        bool, typer.Option("--all-queries", help="Judged queries that a TREC run lacks count as 0.")
+    ] = False,
+    depth: Annotated[int | None, typer.Option(metavar="N", help="Keep a TREC run's top N for each query.")] = None,
     max_label: Annotated[float, typer.Option(help="The top grade, for ERR.")] = 4,
     missed: Annotated[Path | None, typer.Option(metavar="FILE", help="Judged rows that retrieval missed.")] = None,
     per_query: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each query's values.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Measure a ranking."""
+    """Measure a ranking, or compare several."""
     from gbrank.commands.evaluate import evaluate_file
 
     roles = {"qid": qid, "label": label, "query_weight": query_weight, "propensity": propensity, "decimal": decimal}
     metrics = [name for listed in metric or ["ndcg@10"] for name in listed.split(",")]
-    options = {"gain": gain, "empty": empty, "max_label": max_label}
-    evaluate_file(file, scores or ["score"], metrics, roles, missed, per_query, overwrite, **options)
+    roles |= {"by": by, "split_by": split_by}
+    options = {"gain": gain, "empty": empty, "max_label": max_label, "least_relevant": least_relevant, "missed": missed}
+    options |= {"all_queries": all_queries or None, "depth": depth}
+    evaluate_file(file, scores or ["score"], metrics, roles, per_query, overwrite, **options)
 
 
 @command

@@ -9,39 +9,32 @@ from gbrank.experiment.cross_validation import Comparison, Outcome
 from gbrank.experiment.judging import corrections
 from gbrank.experiment.tables import id_column
 from gbrank.metrics import Metric
-from gbrank.metrics.significance import paired_difference
+from gbrank.metrics.significance import paired_rows
 
 
 def summarize(comparison: Comparison, reference: Outcome) -> pl.DataFrame:
     """A row for each metric and model. `margin` is half the 95% interval, corrected for the number of models."""
     rows = []
     for metric, scorer in comparison.judge.scorers.items():
+        values = {outcome.name: outcome.per_query.get(metric) for outcome in comparison.outcomes}
+        figures = paired_rows(values, reference.name, scorer.weights, comparison.judged.units)
         for outcome in comparison.outcomes:
-            row: dict[str, Any] = {
-                "metric": str(metric),
-                "model": outcome.name,
-                "value": None,
-                "difference": None,
-                "margin": None,
-            }
-            if metric in outcome.per_query:
-                row["value"] = scorer.mean(outcome.per_query[metric])
-                if outcome is not reference and metric in reference.per_query:
-                    gap = paired_difference(
-                        outcome.per_query[metric], reference.per_query[metric], scorer.weights, comparison.judged.units
-                    )
-                    row |= {"difference": gap.mean, "margin": gap.margin(len(comparison.outcomes) - 1)}
-            rows.append(row | {key: outcome.mean(key) for key in ("trees", "seconds", "predict_seconds_per_row")})
+            costs = {key: outcome.mean(key) for key in ("trees", "seconds", "predict_seconds_per_row")}
+            rows.append({"metric": str(metric), "model": outcome.name, **figures[outcome.name], **costs})
     return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def printed_difference(row: dict[str, Any], reference: str) -> str:
+    if row["difference"] is None:
+        return "reference" if row["model"] == reference else "-"
+    mark = "*" if abs(row["difference"]) > row["margin"] else " "
+    return f"{row['difference']:+.4f} ± {row['margin']:.4f} {mark}"
 
 
 def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> tuple[list[str], list[list[str]]]:
     rows = []
     for row in summary.filter(metric=str(metric)).iter_rows(named=True):
-        difference = "reference" if row["model"] == reference.name else "-"
-        if row["difference"] is not None:
-            mark = "*" if abs(row["difference"]) > row["margin"] else " "
-            difference = f"{row['difference']:+.4f} ± {row['margin']:.4f} {mark}"
+        difference = printed_difference(row, reference.name)
         value = "-" if row["value"] is None else f"{row['value']:.4f}"
         costs = f"{row['trees']:.0f}", f"{row['seconds']:.1f}", f"{row['predict_seconds_per_row'] * 1e6:.2f}"
         rows.append([row["model"], value, difference, *costs])

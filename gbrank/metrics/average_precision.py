@@ -37,3 +37,11 @@ class MAP(Metric):
 
     def best(self, judged: Targets) -> np.ndarray:
         return relevant_counts(judged).clip(0, self.cutoff)
+
+
+@register("map_cut")
+class CutMAP(MAP):
+    """Over all the relevant rows, also where they outnumber k, as in trec_eval."""
+
+    def best(self, judged: Targets) -> np.ndarray:
+        return relevant_counts(judged)

@@ -38,6 +38,7 @@ class Metric:
     maximize: ClassVar[bool] = True
     takes_cutoff: ClassVar[bool] = True
     takes_probabilities: ClassVar[bool] = False
+    graded: ClassVar[bool] = False  # The others only ask whether a row is relevant.
     can_debias: ClassVar[bool] = False  # Inverse propensities debias only a sum over rows.
 
     cutoff: int | None = None

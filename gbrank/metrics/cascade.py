@@ -65,5 +65,7 @@ class MRR(Metric):
 class ERR(MRR):
     """A row stops the user with chance (2^label - 1) / 2^max_label, or label / max_label with gain="linear"."""
 
+    graded = True
+
     def chances(self, targets: Targets) -> np.ndarray:
         return stop_chances(targets.labels, self.gain, self.max_label)

@@ -30,7 +30,7 @@ def _queries(lists: Lists, counter: np.ndarray, work: np.ndarray) -> None:
 class DCG(Metric):
     """The sum of gain / log2(rank + 1). The gain is 2^label - 1, or the label with gain="linear"."""
 
-    can_debias = True
+    can_debias = graded = True
 
     def sums(self, targets: Targets) -> PerQuery:
         gains = targets.debiased(targets.gains(self.gain))

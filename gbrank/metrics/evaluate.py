@@ -1,11 +1,12 @@
 """The one evaluator."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gbrank.core.checks import as_ids, as_numbers, naming_rows, require
+from gbrank.core.checks import as_ids, as_numbers, check_positive, naming_rows, require
 from gbrank.core.gains import Gain
 from gbrank.core.query_ids import Grouping
 from gbrank.core.targets import Targets
@@ -41,6 +42,7 @@ def evaluate(
     gain: Gain = "exponential",
     empty: Empty = "skip",
     max_label: float = 4,
+    least_relevant: float | None = None,
 ) -> Evaluation:
     """Measure rankings. Rows may come in any order, and tied scores are averaged over their orders.
 
@@ -53,8 +55,8 @@ def evaluate(
     qid : array, optional
         Each row's query id. Give this or `group`.
     metrics : str or list of str, default "ndcg@10"
-        Of "dcg", "ndcg", "map", "mrr", "err", "precision" and "recall", each with an optional cut-off such as "@5";
-        and "auc", "logloss" and "ece".
+        Of "dcg", "ndcg", "map", "map_cut", "mrr", "err", "precision" and "recall", each with an optional cut-off such
+        as "@5"; and "auc", "logloss" and "ece".
     group : array, optional
         The queries' sizes, for rows that lie query after query.
     query_weights : mapping or array, optional
@@ -69,6 +71,8 @@ def evaluate(
         Whether a query with no relevant row is left out, or scores 0 or 1.
     max_label : float, default 4
         The top grade, for ERR.
+    least_relevant : float, optional
+        The lowest label that counts as relevant. DCG, NDCG and ERR still use every grade.
 
     Returns
     -------
@@ -95,16 +99,24 @@ def evaluate(
         if propensity is not None or any(metric.takes_probabilities for metric in chosen.values()):
             raise ValueError("missed= is for ranking metrics on judged labels: leave out propensity=, logloss and ece.")
         everything, judged = _with_missed(grouping, targets, missed, query_weights)
+    binary = targets, judged
+    if least_relevant is not None:
+        check_positive("least_relevant", least_relevant)
+        binary = _binary(targets, least_relevant), judged and _binary(judged, least_relevant)
     result, grouped_scores = Evaluation(everything.ids), grouping.grouped(scores)
     for name, metric in chosen.items():
         if metric.takes_probabilities:
             require((scores >= 0) & (scores <= 1), scores, "scores", f"probabilities for {name}, as from predict_proba")
         with naming_rows(grouping.order if missed is None else None):
-            scorer = metric.bind(targets, judged)
+            scorer = metric.bind(targets, judged) if metric.graded else metric.bind(*binary)
         values = result.per_query[name] = scorer.per_query(grouped_scores, Team.of())
         result[name], result.weights[name] = scorer.mean(values), scorer.weights
         result.skipped[name] = int(np.isnan(values).sum())
     return result
+
+
+def _binary(targets: Targets, least_relevant: float) -> Targets:
+    return replace(targets, labels=(targets.labels >= least_relevant).astype(np.float64))
 
 
 def _with_missed(

@@ -1,5 +1,6 @@
 """Paired comparisons of two models on the same queries."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -29,3 +30,18 @@ def paired_difference(
     mean, queries = float((shares * gaps).sum()), float(1 / (np.bincount(clusters, shares) ** 2).sum())
     variance = (np.bincount(clusters, shares * (gaps - mean)) ** 2).sum() * queries / max(queries - 1, 1e-9)
     return Difference(mean, float(np.sqrt(variance)), queries)
+
+
+def paired_rows(
+    values: Mapping[str, np.ndarray | None], reference: str, weights: np.ndarray, clusters: np.ndarray
+) -> dict[str, dict[str, float | None]]:
+    """Each model's mean, its difference from the reference, and a margin that holds for all the models at once."""
+    rows, base = {}, values[reference]
+    for name, own in values.items():
+        row = rows[name] = dict[str, float | None].fromkeys(("value", "difference", "margin"))
+        if own is not None and (counted := (weights > 0) & ~np.isnan(own)).any():
+            row["value"] = float(np.average(own[counted], weights=weights[counted]))
+            if name != reference and base is not None and not np.isnan(base[counted]).all():
+                gap = paired_difference(own, base, weights, clusters)
+                row |= {"difference": gap.mean, "margin": gap.margin(len(values) - 1)}
+    return rows

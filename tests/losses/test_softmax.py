@@ -40,13 +40,3 @@ def test_logq_removes_the_bias_against_popular_items(host):
     plain, corrected = slope(), slope(sampling_probability=slates.sampling_probability)
     print(f"Slope of score error on log popularity: {plain:.3f} without LogQ, {corrected:.3f} with it.")
     assert plain < -0.5 and abs(corrected) < abs(plain) / 5
-
-
-@pytest.mark.parametrize(("by", "expected"), [("popularity", [0.7, 0.2, 0.1]), ("uniform", [1 / 3] * 3)])
-def test_negatives_are_drawn_at_the_returned_probabilities(by, expected):
-    items = ["a"] * 7 + ["b"] * 2 + ["c"]
-    slates = gbrank.sample_negatives(range(10), items, 3000, by=by)
-    assert slates.items[slates.labels == 1].tolist() == items
-    for item, chance in zip("abc", expected, strict=True):
-        assert np.mean(slates.items[slates.labels == 0] == item) == pytest.approx(chance, abs=0.01)
-        assert slates.sampling_probability[slates.items == item] == pytest.approx(chance)

@@ -11,21 +11,34 @@ from gbrank.core.roles import SIDE_ROLES
 from gbrank.data.ranking_data import RankingData
 from gbrank.data.readers.columns import Columns
 from gbrank.data.readers.files import naming, require_polars
+from gbrank.data.readers.json_lines import read_json_lines
 from gbrank.data.readers.side_files import with_side_files
 from gbrank.data.readers.table import Table, from_table
 from gbrank.data.readers.text import read_text
 from gbrank.data.schema import Encoded, Schema
 
-__all__ = ["PARQUET_SUFFIXES", "Columns", "naming", "read", "read_columns", "read_features_of", "read_like", "recoded"]
+__all__ = [
+    "PARQUET_SUFFIXES",
+    "Columns",
+    "is_table",
+    "naming",
+    "read",
+    "read_columns",
+    "read_features_of",
+    "read_like",
+    "recoded",
+]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+_ARROW_SUFFIXES = (".arrow", ".feather", ".ipc")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 _SIDE_ROLES = (*SIDE_ROLES.values(), "doc_id")
 
 
 def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -> RankingData:
-    """Read LETOR, SVMrank, RankLib, LightGBM or CatBoost text, CSV, TSV or Parquet. Text may be gzipped.
+    """Read LETOR, SVMrank, RankLib, LightGBM or CatBoost text, CSV, TSV, JSON Lines, Parquet or Arrow.
 
-    A column's name matches in any letter case, with or without spaces and underscores.
+    Text may be gzipped. A column's name matches in any letter case, with or without spaces and underscores.
 
     Parameters
     ----------
@@ -42,7 +55,7 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
     drop : str or list of str, optional
         Columns to leave out.
     categorical : str or list of str, optional
-        Features that hold categories. Parquet's text columns always do.
+        Features that hold categories. The text columns of Parquet and Arrow always do.
     weight, query_weight : str, optional
         A column with a weight for each row, and one whose weight is the same throughout a query.
     position, propensity : str, optional
@@ -58,7 +71,7 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
     score : str, optional
         A model's scores.
     doc_id : str, optional
-        Each row's id, kept as text. Usual names, such as item_id, are found unasked.
+        Each row's id, kept as text. Usual names, such as item_id, and ids in LETOR comments are found unasked.
     decimal : {".", ","}, optional
         The decimal mark. It is needed only if every number could also be grouped thousands.
     column_description : str or Path, optional
@@ -94,12 +107,30 @@ def read_columns(path: Path, columns: Columns, optional: Collection[str] = ()) -
     with naming(path):
         if not path.is_dir() and path.stat().st_size == 0:
             raise ValueError("the file is empty.")
-        if not path.is_dir() and path.suffix.lower() not in PARQUET_SUFFIXES:
+        if not is_table(path):
             return with_side_files(read_text(path, columns, optional), path)
         require_polars()
+        if path.name.lower().endswith(_JSON_SUFFIXES):
+            return with_side_files(from_table(read_json_lines(path, columns, optional), columns, optional), path)
+        return from_table(Table(_typed_frame(path)), columns, optional)
+
+
+def is_table(path: Path) -> bool:
+    """Whether the name tells the format. Other files are text, and their lines tell it."""
+    return path.is_dir() or path.name.lower().endswith(PARQUET_SUFFIXES + _ARROW_SUFFIXES + _JSON_SUFFIXES)
+
+
+def _typed_frame(path: Path) -> pl.DataFrame:
+    if path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES:
         source = path / "**" / "*.parquet" if path.is_dir() else path
-        frame = pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
-        return from_table(Table(frame), columns, optional)
+        return pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
+    content = path.read_bytes()
+    if not content.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        raise ValueError("the file is not Arrow (Feather 2), as its name says.")
+    try:
+        return pl.read_ipc(content) if content.startswith(b"ARROW1") else pl.read_ipc_stream(content)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"the file is truncated or damaged. ({error})") from error
 
 
 def read_features_of(path: Path, columns: Columns, schema: Schema, optional: Collection[str]) -> RankingData:

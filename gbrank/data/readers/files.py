@@ -18,7 +18,8 @@ _POLARS_PATIENCE_SECONDS = 5
 _BINARY = {
     b"PK\x03\x04": "an Excel workbook (xlsx) or another zip archive. Save or unpack it as CSV or Parquet",
     b"\xd0\xcf\x11\xe0": "an Excel workbook (xls). Save it as CSV",
-    (b"ARROW1", b"FEA1", b"\xff\xff\xff\xff"): "Feather (Arrow). Save it as Parquet",
+    (b"ARROW1", b"\xff\xff\xff\xff"): "Feather (Arrow). End its name in .arrow",
+    b"FEA1": "in Feather's first version. Save it as Feather 2 (Arrow) or Parquet",
     b"PAR1\x15": "Parquet. End its name in .parquet",
     b"\x1f\x8b": "gzipped. End its name in .gz",
     (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed with bzip2, xz or zstd. Unpack it, or use gzip",
@@ -79,3 +80,19 @@ def _try_polars(process: int) -> None:
             "polars does not answer, as happens in a process that was forked after polars was used. Read tables "
             'before forking, or start processes with multiprocessing.get_context("spawn").'
         )
+
+
+def numbered_lines(path: Path) -> pl.DataFrame:
+    """The `line` and `text` of each line that is not blank."""
+    first_lines(path)  # It names a binary file's kind.
+    require_polars()
+    texts = pl.Series("text", b"".join(blocks(path)).splitlines(), pl.Binary)
+    try:
+        lines = (
+            texts.cast(pl.String).str.strip_chars().to_frame().with_row_index("line", 1).filter(pl.col("text") != "")
+        )
+    except pl.exceptions.PolarsError as error:
+        raise UnicodeError(error) from error
+    if lines.is_empty():
+        raise ValueError("the file is empty: it holds no rows.")
+    return lines

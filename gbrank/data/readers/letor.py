@@ -17,6 +17,7 @@ from gbrank.data.readers import letor_scanner as scanner
 from gbrank.data.readers.catboost import Description
 from gbrank.data.readers.columns import Columns, Layout, checked_values
 from gbrank.data.readers.files import blocks
+from gbrank.data.readers.letor_comments import comment_words, document_ids
 from gbrank.data.readers.side_files import read_groups
 from gbrank.data.schema import Encoded, Matrix, Schema
 
@@ -50,6 +51,8 @@ class _Rows(NamedTuple):
     ids: np.ndarray
     id_rows: np.ndarray
     large: np.ndarray
+    comment_words: np.ndarray
+    comment_rows: np.ndarray
 
 
 def _scan(path: Path) -> tuple[_Rows, list[Matrix], bool]:
@@ -68,15 +71,15 @@ def _scan(path: Path) -> tuple[_Rows, list[Matrix], bool]:
         spans = zip(starts[new].tolist(), out.id_stops[new].tolist(), strict=True)
         ids = np.array([text[start:stop].decode().strip() for start, stop in spans], object)
         labels, large_entries = out.labels[:rows].copy(), out.large[:large].copy()
-        parts.append(_Rows(labels, np.diff(ends), starts != 0, ids, new + count, large_entries))
+        commented = np.flatnonzero(out.comment_starts[:rows])
+        comments = comment_words(text, out.comment_starts[commented]), commented + count
+        parts.append(_Rows(labels, np.diff(ends), starts != 0, ids, new + count, large_entries, *comments))
         width = int(out.indices[:cells].max(initial=0)) + 1
         matrix = sparse.csr_matrix((out.values[:cells], out.indices[:cells], ends), (rows, width))
         matrices.append(matrix.toarray() if width <= _DENSE_WIDTH or 10 * cells > rows * width else matrix.copy())
         count += rows
     joined = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
     widths = joined.widths
-    if not widths.any():
-        raise ValueError("found no features to read: the lines hold labels and query ids, but no index:value pairs.")
     if not whole and len(widths) > 2 and widths[-1] < widths[0] and (widths[:-1] == widths[0]).all():
         raise ValueError(f"the file is truncated: its last line has {widths[-1]} features, and all others {widths[0]}.")
     return joined, matrices, bool(last_row_of[0])
@@ -86,6 +89,8 @@ def read_letor(path: Path, description: Description | None, columns: Columns, op
     if columns.qid not in (None, "qid") or columns.label not in (None, "label"):
         raise ValueError("LETOR text has its own labels and query ids. Leave out label= and qid=.")
     rows, matrices, from_zero = _scan(path)
+    if not rows.widths.any() and columns.features != []:
+        raise ValueError("found no features to read: the lines hold labels and query ids, but no index:value pairs.")
     if "label" not in optional:
         checked_values("label", rows.labels, "its first field", partial(_place, path))
     grouping = _grouping(path, rows) if len(rows.ids) else read_groups(path, len(rows.labels))
@@ -95,6 +100,8 @@ def read_letor(path: Path, description: Description | None, columns: Columns, op
     side = {role: _column(table, name) for role, name in layout.roles.items()}
     for role in side.keys() - {"doc_id"}:
         checked_values(role, side[role], f"feature {layout.roles[role]!r}", partial(_place, path))
+    if "doc_id" not in side and (ids := document_ids(rows.comment_words, rows.comment_rows, grouping)) is not None:
+        side["doc_id"] = ids
     if layout.features != table.schema.names:
         table = Encoded(Schema(layout.features).encode(table), Schema(layout.features))
     if layout.categorical:

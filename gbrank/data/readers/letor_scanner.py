@@ -24,6 +24,7 @@ class Scanned(NamedTuple):
     labels: np.ndarray
     id_starts: np.ndarray
     id_stops: np.ndarray
+    comment_starts: np.ndarray  # 0 for a row without a comment.
     row_ends: np.ndarray
     indices: np.ndarray
     values: np.ndarray
@@ -34,9 +35,9 @@ class Scanned(NamedTuple):
     def room_for(cls, size: int, last_row_of: np.ndarray) -> "Scanned":
         """The most that fit in `size` bytes. Pages that stay unused cost nothing."""
         rows, cells = size // 2 + 1, size // 4 + 1
-        starts, stops, row_ends = np.zeros((3, rows + 1), np.int32)
+        starts, stops, comments, row_ends = np.zeros((4, rows + 1), np.int32)
         entries = np.empty(cells, np.int32), np.empty(cells, np.float32), np.empty((cells, 3))
-        return cls(np.empty(rows), starts, stops, row_ends, *entries, last_row_of)
+        return cls(np.empty(rows), starts, stops, comments, row_ends, *entries, last_row_of)
 
 
 @jit
@@ -148,6 +149,8 @@ def scan(block: np.ndarray, out: Scanned, rows_before: int) -> tuple[int, int, i
                     large += 1
                 count += 1
                 token = i = _skip_blanks(text, i)
+            if text[i] == _HASH:
+                out.comment_starts[row] = i + 1
             row += 1
             out.row_ends[row] = count
         while (text[i] != _NEWLINE) & (text[i] != _RETURN):

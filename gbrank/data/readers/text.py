@@ -38,7 +38,9 @@ def read_text(path: Path, columns: Columns, optional: Collection[str]) -> Rankin
         wanted = f"the query column {columns.qid!r}" if columns.qid else "a query column (give its name as qid=)"
         raise ValueError(
             f"found no features to read. No header names {wanted}, no line holds index:value features, and no .cd or "
-            f".query file lies beside it. Qrels and run files hold no features. The first line is {lines[top][:120]!r}."
+            f".query file lies beside it. Qrels and run files hold no features: they are for "
+            "`gbrank evaluate QRELS --scores RUN`. "
+            f"The first line is {lines[top][:120]!r}."
         )
 
     def plain_numbers(names: list[str]) -> set[str]:
