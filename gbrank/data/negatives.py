@@ -6,6 +6,7 @@ import numpy as np
 
 from gbrank.core.checks import as_ids, check_choice, check_count
 from gbrank.core.query_ids import Grouping
+from gbrank.simd.jit import entry, jit
 
 
 class SampledSlates(NamedTuple):
@@ -23,7 +24,7 @@ def sample_negatives(
 ) -> SampledSlates:
     """For each (user, item) interaction, that item and `negatives` items that the user has no interaction with.
 
-    Draws are with replacement, from all the items seen. A user who has them all gets slates without negatives.
+    A slate's negatives are distinct, and come from all the items seen. A user who lacks too few gets shorter slates.
 
     Parameters
     ----------
@@ -41,16 +42,16 @@ def sample_negatives(
     SampledSlates
         The arrays `qid`, `users`, `items`, `labels` and `sampling_probability`, with an entry for each row. `qid` is
         the interaction's index. Each slate starts with its positive, whose label is 1. `sampling_probability`
-        is the q that makes the LogQ correction exact. In a large catalog, it is close to the item's chance in a draw.
+        is the item's chance to be among the slate's negatives, were it no positive. It makes the LogQ correction exact.
 
     Examples
     --------
     >>> import gbrank
-    >>> slates = gbrank.sample_negatives(["ann", "bob"], ["hat", "shoe"], negatives=2)
+    >>> slates = gbrank.sample_negatives(["ann", "ann", "bob"], ["hat", "shoe", "belt"], negatives=1)
     >>> slates.qid.tolist(), slates.labels.tolist()
-    ([0, 0, 0, 1, 1, 1], [1.0, 0.0, 0.0, 1.0, 0.0, 0.0])
-    >>> slates.items.tolist()
-    ['hat', 'shoe', 'shoe', 'shoe', 'hat', 'hat']
+    ([0, 0, 1, 1, 2, 2], [1.0, 0.0, 1.0, 0.0, 1.0, 0.0])
+    >>> slates.items[:4].tolist()
+    ['hat', 'belt', 'shoe', 'belt']
     """
     check_count("negatives", negatives)
     check_choice("by", by, ("popularity", "uniform"))
@@ -58,42 +59,67 @@ def sample_negatives(
     positives, rng = catalog.codes(), np.random.default_rng(seed)
     users = as_ids(users, len(positives), "users")
     weights = catalog.sizes if by == "popularity" else np.ones(len(catalog.sizes), np.int64)
-    drawn, unknown = _draw_unknown(Grouping.of(users, name="users").codes(), positives, weights, negatives, rng)
-    # LogQ is exact if every item of a slate could have been its positive, under one rule for drawing. So a draw may
-    # hit the positive, though not all of them. A hit adds to the positive's row, and a negative's copy takes its place.
-    pool = (unknown + weights[positives])[:, None]
-    misses = _misses(weights[positives] / pool[:, 0], negatives, rng)[:, None]
-    sources = np.arange(negatives) % misses
-    codes = np.column_stack([positives, np.take_along_axis(drawn, sources, 1)])
-    chances = weights[codes] / pool
-    q = chances * np.where(chances < 1, 1 - chances**negatives, 1)  # The chance that not all hit differs by item.
-    q *= np.column_stack([1 / (1 + negatives - misses), (negatives - 1 - sources) // misses + 1])
-    q /= q.max(axis=1, keepdims=True).clip(1)  # Only ratios within a slate matter.
-    qid, column = np.nonzero((unknown > 0)[:, None] | (np.arange(negatives + 1) == 0))
-    labels = (column == 0).astype(np.float32)
-    return SampledSlates(qid, users[qid], catalog.ids[codes[qid, column]], labels, q[qid, column])
+    by_user, width = Grouping.of(users, name="users"), min(negatives + 1, len(weights))
+    codes, left = np.full((len(users), width), -1), np.zeros((len(users), width))
+    codes[:, 0] = positives
+    rows, offsets = by_user.grouped(np.arange(len(users))), np.append(0, np.cumsum(by_user.sizes))
+    urn = _Urn(weights, np.zeros_like(weights), np.zeros(1 + (1 << len(weights).bit_length()), np.int64))
+    _draw(urn, rows, offsets, rng.random(codes.shape), codes, left)
+    # Such draws are a race in which each item arrives at the rate of its weight. Given the time at which one more would
+    # have arrived, items got in independently. Any of them could then have been the positive, so LogQ is exact.
+    waits = np.divide(rng.exponential(size=left.shape), left, out=np.full(left.shape, np.inf), where=left > 0)
+    qid, column = np.nonzero(codes >= 0)
+    drawn, labels = codes[qid, column], (column == 0).astype(np.float32)
+    chances = -np.expm1(-weights[drawn] * waits.sum(axis=1)[qid])
+    return SampledSlates(qid, users[qid], catalog.ids[drawn], labels, chances)
 
 
-def _draw_unknown(
-    users: np.ndarray, items: np.ndarray, weights: np.ndarray, draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each interaction, draws among the items that its user lacks, and the total weight of those.
+class _Urn(NamedTuple):
+    """Items leave and return in logarithmic time, so no draw is ever rejected."""
 
-    The items lie end to end on a line. A draw is a point on it once the user's items are cut out, so none is rejected.
-    """
-    line, starts = np.repeat(np.arange(len(weights)), weights), np.cumsum(weights) - weights
-    owners, known = np.divmod(np.unique(users * len(weights) + items), len(weights))
-    cut, firsts = np.append(0, np.cumsum(weights[known])), np.searchsorted(owners, np.arange(owners[-1] + 2))
-    cut_before = cut[firsts]  # By earlier users.
-    unknown = (len(line) - np.diff(cut_before))[users]
-    cuts_at = owners * (len(line) + 1) + starts[known] - (cut[:-1] - cut_before[owners])
-    points = rng.integers(unknown.clip(1)[:, None], size=(len(users), draws))
-    passed = np.searchsorted(cuts_at, points + (users * (len(line) + 1))[:, None], "right")
-    return line.take(points + cut[passed] - cut_before[users, None], mode="clip"), unknown
+    weights: np.ndarray
+    held: np.ndarray  # An item's weight, or 0 while it is out.
+    sums: np.ndarray  # A Fenwick tree over `held`. Its last entry is the total.
 
 
-def _misses(hit: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """How many of the draws miss, given that one does."""
-    hit = hit.clip(max=1 - 1e-12)
-    before_first = (np.log1p(-rng.random(len(hit)) * (1 - hit**draws)) / np.log(hit)).astype(np.int64)
-    return 1 + rng.binomial((draws - 1 - before_first).clip(0), 1 - hit)
+@jit
+def _hold(urn: _Urn, item: int, weight: int) -> None:
+    change, node = weight - urn.held[item], item + 1
+    urn.held[item] = weight
+    while node < len(urn.sums):
+        urn.sums[node] += change
+        node += node & -node
+
+
+@jit
+def _take(urn: _Urn, uniform: float) -> int:
+    item, point, step = 0, int(uniform * urn.sums[-1]), len(urn.sums) // 2
+    while step:
+        below = urn.sums[item + step]
+        passes = below <= point
+        item, point, step = item + passes * step, point - passes * below, step // 2
+    _hold(urn, item, 0)
+    return item
+
+
+@entry
+def _draw(
+    urn: _Urn, rows: np.ndarray, offsets: np.ndarray, uniforms: np.ndarray, codes: np.ndarray, left: np.ndarray
+) -> None:
+    """Fill each row of `codes` after its positive. `left` gets the weight that remains after each number of draws."""
+    for item in range(len(urn.weights)):
+        _hold(urn, item, urn.weights[item])
+    for user in range(len(offsets) - 1):
+        for index in range(offsets[user], offsets[user + 1]):
+            _hold(urn, codes[rows[index], 0], 0)
+        for index in range(offsets[user], offsets[user + 1]):
+            row, drawn = rows[index], 0
+            left[row, 0] = urn.sums[-1]
+            while drawn + 1 < codes.shape[1] and urn.sums[-1] > 0:
+                drawn += 1
+                codes[row, drawn] = _take(urn, uniforms[row, drawn])
+                left[row, drawn] = urn.sums[-1]
+            for column in range(1, drawn + 1):
+                _hold(urn, codes[row, column], urn.weights[codes[row, column]])
+        for index in range(offsets[user], offsets[user + 1]):
+            _hold(urn, codes[rows[index], 0], urn.weights[codes[rows[index], 0]])
