@@ -83,3 +83,27 @@ def test_document_ids_in_letor_comments(tmp_path, comments, ids):
 )
 def test_document_ids_of_published_files(name, first):
     assert gbrank.read(real_data(f"formats/{name}"), features=[]).columns["doc_id"][0] == first
+
+
+@pytest.mark.parametrize(("suffix", "writer"), [("csv", "csv"), ("jsonl", "ndjson"), ("arrow", "ipc")])
+def test_several_labels(tmp_path, suffix, writer):
+    frame = FRAME.drop("shop").with_columns(click=pl.Series([False, True, True]))
+    getattr(frame, f"write_{writer}")(path := tmp_path / f"d.{suffix}")
+    data = gbrank.read(path, label=["Click", "label"])
+    assert {k: v.tolist() for k, v in data.targets.label_columns.items()} == {"click": [0, 1, 1], "label": [1, 2, 0]}
+    assert data.labels.tolist() == [0, 1, 1] and data.feature_names == ["a"]
+    assert gbrank.read(path, label=["click"], drop="label").targets.label_columns is None
+    problems = {"twice": ["click", "CLICK"], "no column 'buy'": ["click", "buy"], "at least one": []}
+    for problem, label in (problems | {"holds nothing in column 'a'": ["click", "label", "a"]}).items():
+        with pytest.raises(ValueError, match=problem):
+            gbrank.read(path, label=label, features=[])
+
+
+def test_a_config_names_several_labels_and_predict_needs_none(cli):
+    frame = pl.read_csv("train.csv").with_columns(buy=pl.col("label") > 1)
+    frame.write_csv("both.csv")
+    frame.drop("label", "buy").write_ndjson("new.jsonl")
+    config = "data: {path: both.csv, label: [label, buy]}\nmodel: {min_trees: 5, max_trees: 5, label_weights: [1, 3]}"
+    assert "label: label, buy" in cli("train c.yaml", config)
+    for name in ("both.csv", "new.jsonl"):
+        assert "600 rows" in cli(f"predict runs/c {name} --overwrite")

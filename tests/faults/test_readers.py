@@ -114,14 +114,19 @@ def test_14_side_files_follow_their_rows(write):
         read(write(CSV))
 
 
-def test_14_initial_scores_are_refused_by_name(write):
-    write("0\n0\n0\n", "first.txt.init")
-    with pytest.raises(ValueError, match="first.txt.init holds initial scores"):
-        read(write(LETOR, "first.txt"))
-    write(CD + "2\tBaseline\n", "data.cd")
-    for text in (POOL, LETOR):
-        with pytest.raises(ValueError, match="column 2 Baseline"):
-            read(write(text))
+def test_14_initial_scores_are_read(write):
+    write("0.5\n-1\n2\n", "first.txt.init")
+    assert read(write("1 qid:1 1:1\n0 qid:2 1:2\n0 qid:1 1:3\n", "first.txt")).columns["init_score"].tolist() == [
+        0.5,
+        2,
+        -1,
+    ]
+    write("0\tLabel\n1\tGroupId\n2\tBaseline\n", "data.cd")
+    pool = read(write("1\t7\t-0.5\t3\n0\t7\t1.5\t4\n"))
+    assert pool.columns["init_score"].tolist() == [-0.5, 1.5] and pool.features.tolist() == [[3], [4]]
+    write("0\tLabel\n1\tGroupId\n2\tBaseline\n3\tBaseline\n", "data.cd")
+    with pytest.raises(ValueError, match="several Baseline columns"):
+        read(write("1\t7\t-0.5\t3\t1\n0\t7\t1.5\t4\t2\n"))
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,8 @@ def test_trec_rules_by_hand(cli):
     assert "+0.5000" in cli("evaluate qrels --scores one --scores two -m mrr --all-queries")
     assert "--by does not apply" in cli("evaluate qrels --scores one --by x", fails=True)
     assert "QRELS --scores RUN" in cli("evaluate one --scores qrels", fails=True)
+    Path("commas").write_text("1,Q0,a,1,1,y")
+    assert "parted by spaces or tabs" in cli("evaluate qrels --scores commas", fails=True)
     for line, problem in ("1 Q0 a 2 0 y", "line 2 repeats document 'a'"), ("1 Q0 b 2", "line 2 must hold"):
         Path("bad").write_text(f"1 Q0 a 1 1 y\n{line}")
         assert problem in cli("evaluate qrels --scores bad", fails=True)

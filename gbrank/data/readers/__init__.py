@@ -48,8 +48,11 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
         Data whose features and category codes the result is to have, such as the training set.
     **columns
         The keywords below, which say what each column is.
-    qid, label : str, optional
-        The columns of query ids and labels. Usual names, such as query_id and relevance, are found unasked.
+    qid : str, optional
+        The column of query ids. Usual names, such as query_id, are found unasked.
+    label : str or list of str, optional
+        The column of labels. Usual names, such as relevance, are found unasked. Several columns, such as clicks and
+        purchases, come by name in the result's `targets.label_columns`, and the first is its `labels`.
     features : str or list of str, optional
         The columns to use as features. By default, every column that has no role.
     drop : str or list of str, optional
@@ -66,6 +69,8 @@ def read(path: str | Path, *, like: RankingData | None = None, **columns: Any) -
         Queries with the same value in this column stay on one side of every split.
     time : str, optional
         When each row happened: numbers, dates or datetimes. Splits then follow time. The column is no feature.
+    init_score : str, optional
+        A first-stage score to learn on top of.
     value : str, optional
         What a click on the row is worth. The column stays a feature too.
     score : str, optional

@@ -18,9 +18,10 @@ from gbrank.data.readers.table import Table, from_table
 
 _ROLES = {"label": "label", "target": "label", "groupid": "qid", "queryid": "qid", "weight": "weight"}
 _ROLES |= {"groupweight": "query_weight", "sampleid": "doc_id", "docid": "doc_id", "timestamp": "time"}
+_ROLES |= {"baseline": "init_score"}
 _FEATURES = ("num", "categ")
 _TYPES = (*_ROLES, *_FEATURES, "auxiliary", "subgroupid", "position")
-_REFUSED = ("baseline", "text", "numvector", "features", "prediction")
+_REFUSED = ("text", "numvector", "features", "prediction")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Description:
             if kind in _REFUSED:
                 problem = f"{self.path.name} makes column {index} {kind.capitalize()}, which gbrank cannot use."
                 raise ValueError(f"{problem} Make it Auxiliary to leave it out.")
+        if list(self.types.values()).count("baseline") > 1:
+            raise ValueError(f"{self.path.name} has several Baseline columns, but a row takes one initial score.")
         types = {name: self.types.get(index, "num") for index, name in names.items()}
         chosen = {plain(name) for name in (types if columns.features is None else columns.features)}
         changes: dict[str, Any] = {_ROLES[kind]: name for name, kind in types.items() if kind in _ROLES}
@@ -91,7 +94,7 @@ class Description:
         changes["categorical"] = [*columns.categorical, *categorical]
         if columns.features is None:
             changes["drop"] = [*columns.drop, *(name for name, kind in types.items() if kind not in _FEATURES)]
-        return dataclasses.replace(columns, **changes | columns.roles())
+        return dataclasses.replace(columns, **changes | {role: getattr(columns, role) for role in columns.roles()})
 
 
 def read_pool(

@@ -44,6 +44,7 @@ _RoleColumns: Any = make_dataclass("Roles", [(role, str | None, None) for role i
 class Columns(_RoleColumns):
     """The name of the column for each of `ROLES`. The rest are features, unless `features` is given."""
 
+    label: str | list[str] | None = None
     features: Sequence[str] | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -64,7 +65,15 @@ class Columns(_RoleColumns):
         return Columns(**{key: value for key, value in vars(self).items() if key not in roles})
 
     def roles(self) -> dict[str, Any]:
-        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+        """Of several labels, the first."""
+        named = {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+        return named | ({"label": self.labels()[0]} if "label" in named else {})
+
+    def labels(self) -> list[str]:
+        names = list(self.label) if isinstance(self.label, list | tuple) else [self.label] * (self.label is not None)
+        if not names and self.label is not None:
+            raise ValueError("label must name at least one column.")
+        return list(map(str, names))
 
 
 def plain(name: str) -> str:
@@ -117,6 +126,7 @@ class Layout(NamedTuple):
     roles: dict[str, str]
     features: list[str]
     categorical: list[str]
+    more_labels: list[str]  # Those after the first.
 
     @classmethod
     def of(
@@ -126,30 +136,41 @@ class Layout(NamedTuple):
         names = _Names(header)
         given = columns.roles().items()
         roles = {role: names.find(name, role) for role, name in given if role not in optional or names.matches(name)}
+        more = [
+            names.find(name, "label") for name in columns.labels()[1:] if "label" not in optional or names.matches(name)
+        ]
+        labels = [roles["label"], *more] if "label" in roles else more
+        if len(set(labels)) < len(labels):
+            raise ValueError(f"label names a column twice: {labels}.")
         roles |= _usual_roles(names, columns, roles, optional) if guess else {}
         left_out = {names.find(name, "drop") for name in columns.drop}
         if columns.features is None:
             left_out |= {name for role, name in roles.items() if role != "value"}  # A price is also a feature.
-            left_out |= set(filter(_PANDAS_INDEX.fullmatch, header if guess else ()))
+            left_out |= {*more, *filter(_PANDAS_INDEX.fullmatch, header if guess else ())}
         elif columns.features != header:
             header = list(dict.fromkeys(names.find(name, "features") for name in columns.features))
         features = [name for name in header if name not in left_out] if left_out else list(header)
-        if "label" in roles and roles["label"] in features:
-            raise ValueError(f"the label column {roles['label']!r} is also listed as a feature.")
+        for label in (roles.get("label"), *more):
+            if label in features:
+                raise ValueError(f"the label column {label!r} is also listed as a feature.")
         if guess and columns.features is None and (leaks := [f for f in features if _GIVEAWAYS.fullmatch(plain(f))]):
             raise ValueError(
                 f"the columns {leaks} look like outcomes, positions or times, which would leak into the model as "
                 "features. Give each a role (such as position= or time=), list it in drop=, or list every feature in "
                 "features=."
             )
-        return cls(roles, features, [names.find(name, "categorical") for name in columns.categorical])
+        categorical = [names.find(name, "categorical") for name in columns.categorical]
+        return cls(roles, features, categorical, [] if "label" in optional else more)
+
+    def used(self) -> list[str]:
+        return list(dict.fromkeys([*self.roles.values(), *self.more_labels, *self.features]))
 
     def numeric(self, with_features: bool) -> list[str]:
         """The columns that must hold numbers. A typed table's text features are categories instead."""
         names = [name for role, name in self.roles.items() if role not in _SPELLED_ROLES]
         categorical = set(self.categorical)
         features = [name for name in self.features if name not in categorical] if with_features else []
-        return list(dict.fromkeys(names + features))
+        return list(dict.fromkeys(names + self.more_labels + features))
 
     def only_numeric(self) -> set[str]:
         """Those whose spelling does not matter, as that of an id, a time or a category does."""
@@ -158,7 +179,7 @@ class Layout(NamedTuple):
 
 def _usual_roles(names: _Names, columns: Columns, given: dict[str, str], optional: Collection[str]) -> dict[str, str]:
     roles = dict(given)
-    claimed = {plain(name) for name in (*given.values(), *columns.drop, *(columns.features or ()))}
+    claimed = {plain(name) for name in (*given.values(), *columns.labels(), *columns.drop, *(columns.features or ()))}
     unclaimed = [name for name in names.all if plain(name) not in claimed]
     for role, groups in USUAL_NAMES.items():
         free = [*dict.fromkeys(given.values()), *unclaimed] if role == "qid" else unclaimed

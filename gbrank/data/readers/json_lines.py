@@ -20,7 +20,7 @@ def read_json_lines(path: Path, columns: Columns, optional: Collection[str]) -> 
         frame = _parse(pl.Series([_standard(text, line) for line, text in lines.iter_rows()]))
     layout = Layout.of(frame.columns, columns, optional)
     numeric, types = layout.only_numeric(), frame.schema
-    used = list(dict.fromkeys([*layout.roles.values(), *layout.features]))
+    used = layout.used()
     for name in used:
         if types[name].is_nested():
             line = lines["line"][frame[name].is_not_null().arg_true()[0]]

@@ -86,7 +86,7 @@ def _scan(path: Path) -> tuple[_Rows, list[Matrix], bool]:
 
 
 def read_letor(path: Path, description: Description | None, columns: Columns, optional: Collection[str]) -> RankingData:
-    if columns.qid not in (None, "qid") or columns.label not in (None, "label"):
+    if columns.qid not in (None, "qid") or columns.labels() not in ([], ["label"]):
         raise ValueError("LETOR text has its own labels and query ids. Leave out label= and qid=.")
     rows, matrices, from_zero = _scan(path)
     if not rows.widths.any() and columns.features != []:

@@ -51,10 +51,13 @@ def read_groups(path: Path, rows: int) -> Grouping:
 
 def with_side_files(data: RankingData, path: Path) -> RankingData:
     """A column that has the role already comes first, as in LightGBM."""
-    if scores := beside(path, ".init"):
-        raise ValueError(f"{scores.name} holds initial scores, which gbrank cannot start from. Move or rename it.")
-    for role, reader in ("weight", read_numbers), ("position", _read_positions):
-        if role not in data.columns and (file := beside(path, f".{role}")):
+    files = (
+        ("weight", "weight", read_numbers),
+        ("position", "position", _read_positions),
+        ("init_score", "init", read_numbers),
+    )
+    for role, suffix, reader in files:
+        if role not in data.columns and (file := beside(path, f".{suffix}")):
             if len(values := reader(file)) != len(data.labels):
                 raise ValueError(f"{file.name} holds {len(values):,} values, but there are {len(data.labels):,} rows.")
             values = checked_values(role, values, file.name, lambda row: f"line {list(_cells(file))[row]}")

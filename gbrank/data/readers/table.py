@@ -43,7 +43,7 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
         del layout.roles["label"]
     if "label" in optional:  # Rows that are only scored need no time.
         layout.roles.pop("time", None)
-    frame = table.frame[list(dict.fromkeys([*layout.roles.values(), *layout.features]))]
+    frame = table.frame[layout.used()]
     frame = strip_cells(frame) if table.is_text else frame
     types = frame.schema
     texts = [name for name in layout.numeric(table.is_text) if types[name] == pl.String]
@@ -61,9 +61,11 @@ def from_table(table: Table, columns: Columns, optional: Collection[str] = ()) -
     wants_features = columns.features is None or len(columns.features) > 0
     schema = Schema.infer(parsed[:, layout.features], layout.categorical) if wants_features else Schema([])
     schema = replace(schema, spellings=None) if table.is_text else schema
-    labels = values.pop("label", np.full(frame.height, np.nan))
+    labels = {layout.roles.get("label", ""): values.pop("label", np.full(frame.height, np.nan))}
+    labels |= {name: _role_values("label", parsed[name], table) for name in layout.more_labels}
+    roles = layout.roles | ({"label": ", ".join(labels)} if layout.more_labels else {})
     grouping = Grouping.of(values.pop("qid"))
-    return RankingData.from_rows(schema.encode(parsed), labels, grouping, schema, values, layout.roles)
+    return RankingData.from_rows(schema.encode(parsed), labels, grouping, schema, values, roles)
 
 
 def _holds_grades(column: pl.Series) -> bool:

@@ -7,7 +7,8 @@ import polars as pl
 
 from gbrank.data.readers.files import first_lines, naming, numbered_lines
 
-_RUN_LINE = re.compile(r"\s*([^\s,]+\s+){2}\S+\s+\d+\s+[-+.\d]\S*\s+\S")
+# Q0 alone also marks a run, so that one saved with commas is refused for what it is.
+_RUN_LINE = re.compile(r'\s*(([^\s,]+\s+){2}\S+\s+\d+\s+[-+.\d]\S*\s+\S|[^\s,;]+[\s,;"]+Q0\b)')
 
 
 def is_run(path: Path) -> bool:
@@ -31,7 +32,11 @@ def read_run(path: Path) -> pl.DataFrame:
 def _read(path: Path, fields: str, after_document: str, number: str) -> pl.DataFrame:
     with naming(path):
         lines = numbered_lines(path).filter(~pl.col("text").str.starts_with("#"))
-        cells = pl.col("text").str.extract_groups(rf"^(?<qid>\S+)\s+\S+\s+(?<doc_id>\S+)\s+{after_document}")
+        cells = (
+            pl.col("text")
+            .str.replace_all('"', "")
+            .str.extract_groups(rf"^(?<qid>\S+)\s+\S+\s+(?<doc_id>\S+)\s+{after_document}")
+        )
         rows = lines.with_columns(cells.struct.unnest()).with_columns(pl.col(number).cast(pl.Float64, strict=False))
         for row in rows.filter(~pl.col(number).is_finite().fill_null(False)).head(1).to_dicts():
             problem = f"line {row['line']} must hold the {fields}, parted by spaces or tabs"
