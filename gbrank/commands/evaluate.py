@@ -38,6 +38,8 @@ def evaluate_file(
     roles, options = ({key: value for key, value in given.items() if value is not None} for given in (roles, options))
     if repeated := [source for source in sources if sources.count(source) > 1]:
         raise ValueError(f"--scores {repeated[0]} is given twice.")
+    for empty in (file for file in map(Path, sources) if file.is_file() and not file.stat().st_size):
+        raise ValueError(f"{empty}: the file is empty.")
     inputs = path, options.get("missed", path), *map(Path, sources)
     with new_file(per_query, overwrite, *inputs) if per_query else nullcontext() as draft:
         is_trec = any(file.is_file() and not is_table(file) and is_run(file) for file in map(Path, sources))

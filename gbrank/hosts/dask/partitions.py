@@ -72,7 +72,9 @@ def partition(client: Any, source: Any, columns: Columns, prepare: Callable[[Ran
     frame = dd.read_parquet(str(source)) if isinstance(source, str | Path) else source
     if not isinstance(frame, dd.DataFrame):
         raise ValueError(f"Expected a Dask dataframe or the path of Parquet files, got {type(source).__name__}.")
-    roles, features, categorical = Layout.of(list(frame.columns), columns)
+    roles, features, categorical, more_labels = Layout.of(list(frame.columns), columns)
+    if more_labels:
+        raise ValueError(f"A cluster trains on one label, but label names {columns.label}.")
     channel, schema = _channel(roles), _schema(frame, features, categorical)
     columns = dataclasses.replace(columns, **roles, features=features, drop=(), categorical=list(schema.categories))  # type: ignore[arg-type]
     workers = list(client.nthreads())
