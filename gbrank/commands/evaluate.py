@@ -130,8 +130,6 @@ def _show(measured: _Measured, overall: pl.DataFrame, by_segment: pl.DataFrame |
     if by_segment is not None:
         say("")
         show(by_segment, ["Segment", value], segmented)
-    if several:
-        say("Paired on the queries that both count, and corrected for the number of rankings; * excludes 0.")
 
 
 def _measure(
