@@ -11,15 +11,15 @@ from gbrank.core.checks import check_count
 from gbrank.core.targets import Targets
 from gbrank.losses.base import Loss, register
 from gbrank.losses.drivers.label_pairs import label_pairs
-from gbrank.losses.drivers.pairs import check_pair_count, logistic_term
+from gbrank.losses.drivers.pairs import Pair, check_pair_count, logistic_pair
 from gbrank.losses.drivers.queries import Kernel
 from gbrank.simd.jit import jit
-from gbrank.simd.lanes import Vector
+from gbrank.simd.lanes import Vector, floats
 
 
 @jit
-def _pair(options: tuple, margin: Vector) -> tuple[Vector, Vector]:
-    return logistic_term(margin)
+def _pair(options: tuple, pair: Pair) -> tuple[Vector, Vector]:
+    return logistic_pair(floats(1.0), pair)
 
 
 @register("bpr")
@@ -56,4 +56,4 @@ class BPR(Loss):
 
     def kernel(self, targets: Targets) -> Kernel:
         check_pair_count(targets, self.max_pairs_per_row, "Set max_pairs_per_row.")
-        return label_pairs(_pair, targets, max_pairs_per_row=self.max_pairs_per_row, seed=self.seed)
+        return label_pairs(_pair, targets, max_pairs_per_row=self.max_pairs_per_row, seed=self.seed, with_exps=True)

@@ -136,7 +136,7 @@ _pair_entry, _query_entry = partial(_explained_entry, _PAIR_HELP), partial(_expl
 @lru_cache(maxsize=64)
 def _pair_formula(user_term: Any, user_weight: Any) -> Compiled:
     term = pairs.logistic_term if user_term is None else _compiled(user_term)
-    return jit(lambda options, margin: term(margin)) if user_weight is None else _by_rank(term, _compiled(user_weight))
+    return jit(lambda options, pair: term(pair.gap)) if user_weight is None else _by_rank(term, _compiled(user_weight))
 
 
 def _by_rank(term: Compiled, weight: Compiled) -> Compiled:
