@@ -1,5 +1,7 @@
 """The scikit-learn estimator."""
 
+from contextlib import suppress
+from dataclasses import fields, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +31,7 @@ from gbrank.model.model import Model
 from gbrank.model.options import Options, options_of
 from gbrank.model.pilot import with_learned_propensity
 from gbrank.model.recipe import Recipe
-from gbrank.model.training import fit
+from gbrank.model.training import Interrupted, fit
 from gbrank.simd.threads import Team
 
 
@@ -130,6 +132,9 @@ class Ranker(Options, BaseEstimator):
     ) -> Self:
         """Train on rows that may come in any order.
 
+        A long fit shows its progress in a terminal or a notebook. Ctrl-C raises KeyboardInterrupt, and leaves the
+        ranker fitted with the best trees so far, without a refit.
+
         Parameters
         ----------
         X : array, sparse matrix, dataframe, dict of columns, list of dicts, or the `table` of `read`
@@ -190,8 +195,13 @@ class Ranker(Options, BaseEstimator):
             own = {"init_score": eval_set[3] if len(eval_set) == 4 else None}
             schema = data.schema if earlier is None else earlier.schema
             valid = _as_data(Encoded(schema.encode(eval_set[0]), schema), eval_set[1], eval_set[2], own)
-        result = fit(recipe, data, valid)
+        try:
+            result, finished = fit(recipe, data, valid), True
+        except Interrupted as stop:
+            result, finished = stop.fit, False
         self.model_, self.validation_curve_ = result.model.prepared(), result.curve
+        if not finished:
+            raise KeyboardInterrupt(f"The ranker holds its best {self.n_trees_} trees so far, to use or save.")
         return self
 
     def fit_distributed(self, data: Any, client: Any, **columns: Any) -> Self:
@@ -454,6 +464,62 @@ class Ranker(Options, BaseEstimator):
             check_is_fitted(self)
         return self.model_
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the options, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Whether to add the loss's options as `loss__NAME`, and the entries of `params` as `params__NAME`.
+
+        Returns
+        -------
+        The options by name.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> gbrank.Ranker(params={"max_depth": 4}).get_params()["params__max_depth"]
+        4
+        """
+        options = super().get_params(deep)
+        if deep:
+            with suppress(ValueError, TypeError):  # It is for `fit` to refuse a bad loss.
+                options |= {f"loss__{name}": value for name, value in _loss_options(as_loss(self.loss)).items()}
+            if isinstance(self.params, dict):
+                options |= {f"params__{name}": value for name, value in self.params.items()}
+        return options
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options, as in scikit-learn. The loss and the dict that the ranker was given stay as they are.
+
+        Parameters
+        ----------
+        **options
+            The ranker's own, `loss__NAME` for an option of the loss, and `params__NAME` for a parameter of the host.
+
+        Returns
+        -------
+        The ranker itself.
+
+        Examples
+        --------
+        >>> import gbrank
+        >>> ranker = gbrank.Ranker().set_params(params__max_depth=4, loss__permutations=16)
+        >>> ranker.params, ranker.loss.permutations
+        ({'max_depth': 4}, 16)
+        """
+        of_loss, of_host = (
+            {key.removeprefix(prefix): options.pop(key) for key in list(options) if key.startswith(prefix)}
+            for prefix in ("loss__", "params__")
+        )
+        super().set_params(**options)
+        if of_loss and (changed := replace(loss := as_loss(self.loss), **of_loss)) != loss:  # type: ignore[type-var]
+            self.loss = changed
+        if of_host:
+            self.params = {**(self.params or {}), **of_host}
+        return self
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
@@ -465,6 +531,10 @@ class Ranker(Options, BaseEstimator):
         options = options_of(self)
         options["random_state"] = seed
         return Recipe(**options, **of_this_fit)
+
+
+def _loss_options(loss: Any) -> dict[str, Any]:
+    return {field.name: getattr(loss, field.name) for field in fields(loss) if field.init}
 
 
 def _side(arguments: dict[str, Any]) -> dict[str, Any]:

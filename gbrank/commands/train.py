@@ -1,5 +1,6 @@
 """`gbrank train`."""
 
+from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
@@ -13,10 +14,10 @@ from gbrank.experiment.hints import hints
 from gbrank.experiment.judging import Judge, corrections
 from gbrank.experiment.tables import id_column, write_table
 from gbrank.model.distributed import fit_distributed
-from gbrank.model.folder import new_run
+from gbrank.model.folder import finish_run, new_run
 from gbrank.model.model import Model
-from gbrank.model.outputs import write_json
-from gbrank.model.training import fit
+from gbrank.model.outputs import publish, write_json
+from gbrank.model.training import Interrupted, fit
 
 _MOST_LISTED = 200
 
@@ -25,14 +26,29 @@ def train(config: Config, out: Path, overwrite: bool = False) -> None:
     say_unused("train", config.changed(*SEARCH_KEYS))
     config = config.with_model(config.single_model())
     with new_run(out, overwrite) as draft:
-        model = (
-            _train_here(config, draft) if config.cluster is None else _train_on_cluster(config, config.cluster, draft)
-        )
+        if config.cluster is None:
+            model, finished = _train_here(config, draft)
+        else:
+            model, finished = _train_on_cluster(config, config.cluster, draft), True
         config.write(draft / CONFIG_FILE)
+        if not finished:
+            finish_run(draft)
+            publish(draft, place := _vacant(out.resolve()))
+            say(f"Interrupted. Saved the best {model.trees} trees so far to {place}.")
+            raise KeyboardInterrupt
     say(f"Saved {model.trees} trees to {out}.")
 
 
-def _train_here(config: Config, draft: Path) -> Model:
+def _vacant(out: Path) -> Path:
+    """An interrupted run replaces nothing."""
+    if not out.exists() or not any(out.iterdir()):
+        return out
+    endings = chain([""], (f"-{number}" for number in count(2)))
+    return next(place for end in endings if not (place := out.with_name(f"{out.name}.interrupted{end}")).exists())
+
+
+def _train_here(config: Config, draft: Path) -> tuple[Model, bool]:
+    """The model, and whether its fit ran to the end."""
     chosen, (data, validation, test) = config.single_model(), load_datasets(config)
     recipe, metrics = config.recipe(chosen), config.for_labels(data.targets).chosen_metrics()
     say(f"Training {chosen.name} on {len(data.labels):,} rows in {len(data.group):,} queries.")
@@ -40,7 +56,10 @@ def _train_here(config: Config, draft: Path) -> Model:
     say_hints(hints([chosen], data))
     judge = None if test is None else Judge(metrics, for_judging(test, data, config), config.threads)
     data, validation = as_seen_by(chosen, data), validation and as_seen_by(chosen, validation)
-    result = fit(recipe, data, validation)
+    try:
+        result, finished = fit(recipe, data, validation), True
+    except Interrupted as stop:
+        result, finished = stop.fit, False
     model, scores, settled = result.model, {}, result.model.chosen or {}
     model.save(draft)
     say(f"Training took {result.seconds:.1f} s.")
@@ -70,10 +89,10 @@ def _train_here(config: Config, draft: Path) -> Model:
         needs = "data.test" if judge is None else "calibration, or the loss bce or rcr"
         say(f"Note: to measure {', '.join(missing)}, train needs {needs}.")
     details = {"gain": model.gain, "seconds": result.seconds, **settled, "validation_curve": result.curve}
-    write_json(draft / "results.json", scores | details)
+    write_json(draft / "results.json", scores | details | {"interrupted": not finished})
     if offsets := list(model.position_bias.items())[:20]:
         say("Score offset by position: " + ", ".join(f"{position}: {offset:+.2f}" for position, offset in offsets))
-    return model
+    return model, finished
 
 
 def _say_roles(data: RankingData) -> None:

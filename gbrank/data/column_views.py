@@ -285,6 +285,8 @@ def view_of(table: Any) -> ColumnView:
 def as_floats(matrix: Matrix, names: list[str]) -> Matrix:
     if matrix.dtype in (np.float32, np.float64):
         return matrix
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"Features must be real numbers, got {matrix.dtype}.")
     try:
         return matrix.astype(np.float64)
     except (TypeError, ValueError, OverflowError):

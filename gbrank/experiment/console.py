@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+from gbrank.model.progress import Bar
 
 
 def _console(stderr: bool = False) -> Console:
@@ -43,21 +44,19 @@ class Steps:
     """A progress bar in a terminal, and a line for each step elsewhere."""
 
     def __init__(self, total: int) -> None:
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-        self._console, self._total, self._done = _console(stderr=True), total, 0
-        self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
-        self._task = self._bar.add_task("", total=total)
+        self._total, self._done = total, 0
 
     def __enter__(self) -> "Steps":
-        self._bar.start()
+        self._bar = Bar("{n} of {total} done, about {remaining} left", self._total, silent_seconds=0)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
+        self._bar.close()
 
     def begin(self, description: str) -> None:
-        self._bar.update(self._task, description=description, completed=self._done)
+        if self._bar.disable:
+            _console(stderr=True).print(f"[{self._done + 1}/{self._total}] {description}", soft_wrap=True)
+        else:
+            self._bar.update(self._done - self._bar.n)
+            self._bar.set_description_str(description)
         self._done += 1
-        if not self._console.is_terminal:
-            self._console.print(f"[{self._done}/{self._total}] {description}", soft_wrap=True)

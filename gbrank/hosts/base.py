@@ -43,6 +43,7 @@ class Job:
     valid: RankingData | None = None  # Without it, `watch` gets the scores of `train`.
     watch: Watcher | None = None
     start: float = 0.0  # The score before the first tree. It becomes part of the model.
+    on_tree: Callable[[int], bool] = lambda trees: False  # Gets the count after `watch`, and can end the run.
 
 
 @dataclass(frozen=True)

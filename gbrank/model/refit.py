@@ -27,6 +27,11 @@ class GoingOn:
     def went_on(self) -> bool:
         return self._last_tree > 0
 
+    @property
+    def last_tree(self) -> int:
+        """Where the run stops, unless the metric improves or overfits."""
+        return self._last_tree or min(math.ceil(self._stopper.last_tree * (1 + _MORE_TREES)), self._max_trees)
+
     def gradients(self, scores: np.ndarray, team: Team) -> tuple[np.ndarray, np.ndarray]:
         return self.bound(scores, team)
 

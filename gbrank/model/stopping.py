@@ -43,7 +43,17 @@ class Stopper:
             self._best = now
         if trees >= self._min_trees and now.merit > self._late_best.merit:
             self._late_best = now
-        return trees >= max(self._min_trees, self._best.trees + self._patience)
+        return trees >= self.last_tree
+
+    @property
+    def last_tree(self) -> int:
+        """Where the run stops, unless the metric improves."""
+        return max(self._min_trees, self._best.trees + self._patience)
+
+    @property
+    def trees_to_keep(self) -> int:
+        """A cheap guess at `best_trees`."""
+        return max(self._min_trees, self._best.trees)
 
     @property
     def best_trees(self) -> int:

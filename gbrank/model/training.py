@@ -1,6 +1,7 @@
 """The one way that a model is trained: find its length on held-out queries, and then learn from those too."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from gbrank.model.model import Model
 from gbrank.model.options import as_json
 from gbrank.model.pilot import learned_bias, with_propensity
 from gbrank.model.preparation import Queries, prepared
+from gbrank.model.progress import FitProgress
 from gbrank.model.recipe import Recipe
 from gbrank.model.refit import GoingOn
 from gbrank.model.stopping import Stopper
@@ -35,6 +37,13 @@ class Fit(NamedTuple):
     seconds: float
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a fit. It holds the best model so far."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+
 class _Run(NamedTuple):
     """A booster, of which the first `trees` count."""
 
@@ -45,6 +54,14 @@ class _Run(NamedTuple):
 
 def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None = None) -> Fit:
     """`validation` is separate data, which is never trained on; a mask of queries to hold out; or None, to draw one."""
+    with FitProgress() as progress:
+        result = _fit(recipe, data, validation, progress)
+    if progress.interrupted:
+        raise Interrupted(result)
+    return result
+
+
+def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None, progress: FitProgress) -> Fit:
     began, options, recipe = time.perf_counter(), recipe.stored_options(), recipe.for_data(data)
     facts: dict[str, Any] = {"options": options, "needs_init_score": "init_score" in data.columns}
     earlier, chosen = None if recipe.init_model is None else as_model(recipe.init_model), dict[str, Any]()
@@ -65,7 +82,7 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
     inputs = Inputs(recipe, queries.data, ids)
     data, valid = inputs.of(queries.data), queries.valid and inputs.of(queries.valid, in_training=False)
     valid = valid if queries.held is None else data.take(queries.held)
-    trainer = _Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data)
+    trainer = _Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data, progress)
     first, final = trainer.runs(queries.held, valid and with_propensity(valid, bias))
     curve_seconds = np.linspace(0, trainer.stopped_at - began, len(trainer.curve) + 1)[1:].tolist()
     facts["calibrator"] = Calibrator() if recipe.calibrated_loss and not recipe.shares else None
@@ -74,6 +91,7 @@ def fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray 
         facts["calibrator"] = fit_calibrator(recipe.calibration, scores, targets)
     names = {queries.data.feature_names[column]: one.name if one else LEFT_OUT for column, one in ids.items()}
     chosen |= {"params": trainer.params, "trees_on_held_out": first.trees, "trees": final.trees, "id_columns": names}
+    chosen |= {"interrupted": True} if progress.interrupted else {}
     facts |= {"chosen": as_json(chosen), "label_shares": recipe.shares}
     facts["position_bias"] = {} if final.loss is None else final.loss.position_bias
     facts["id_memory"] = id_memory(queries.data, ids) if earlier is None else earlier.id_memory
@@ -103,9 +121,11 @@ def _statistics(
 class _Trainer:
     """The host's runs for one fit, on columns that are ready for it."""
 
-    def __init__(self, recipe: Recipe, params: dict[str, Any], evidence: Evidence, data: RankingData) -> None:
+    def __init__(
+        self, recipe: Recipe, params: dict[str, Any], evidence: Evidence, data: RankingData, progress: FitProgress
+    ) -> None:
         self._recipe, self._host, self._evidence, self._data = recipe, get_host(recipe.host), evidence, data
-        self.params, self.stopped_at = params, 0.0
+        self.params, self.stopped_at, self._progress = params, 0.0, progress
         self.curve: list[float] = []
         start = 0.0
         if recipe.calibrated_loss and recipe.init_model is None and not params.get("linear_tree"):
@@ -116,20 +136,42 @@ class _Trainer:
         """The model that `valid` measured, and the final one. They differ if `valid` is the `held` part of the data."""
         recipe, data, schedule = self._recipe, self._data, self._recipe.schedule(self._evidence)
         if valid is None or recipe.validation_fraction == 0:
-            run = self._run(data, trees=schedule.min_trees if recipe.validation_fraction else recipe.max_trees)
+            run = self._run_of(schedule.min_trees if recipe.validation_fraction else recipe.max_trees, "Tree")
             return run, run
         stopper = Stopper(recipe.stopping_metric(), valid.targets, recipe.shares, *schedule)
         self.curve = stopper.curve
         if held is not None and recipe.own_loss is not None and is_large(self._evidence.queries):
             steps = GoingOn(recipe.own_loss, data.targets, held, stopper, recipe.max_trees)
-            booster = self._host.train(replace(self._job, objective=steps.gradients, watch=steps))
-            self.stopped_at, first = time.perf_counter(), _Run(booster, stopper.best_trees)
-            if steps.went_on:
+            shown = self._showing(stopper, lambda: steps.last_tree)
+            booster = self._host.train(replace(self._job, objective=steps.gradients, watch=steps, on_tree=shown))
+            self.stopped_at, first = time.perf_counter(), _Run(booster, stopper.best_trees, steps.bound)
+            if steps.went_on and not self._progress.interrupted:
                 return _Run(booster, len(stopper.curve)), _Run(booster, self._host.count_trees(booster), steps.bound)
         else:
-            first = self._run(data if held is None else data.take(~held), valid=valid, watch=stopper)
+            refits = held is not None
+            shown = self._showing(
+                stopper, lambda: min(stopper.last_tree, recipe.max_trees) + refits * stopper.trees_to_keep
+            )
+            first = self._run(data if held is None else data.take(~held), valid=valid, watch=stopper, on_tree=shown)
             self.stopped_at, first = time.perf_counter(), first._replace(trees=stopper.best_trees)
-        return first, first if held is None else self._run(data, trees=first.trees)
+        if held is None or self._progress.interrupted:
+            return first, first
+        refitted = self._run_of(first.trees, "Refit, tree")
+        return first, first if self._progress.interrupted else refitted
+
+    def _showing(self, stopper: Stopper, all_trees: Callable[[], int]) -> Callable[[int], bool]:
+        measure = f"held-out {stopper.metric}"
+        return lambda trees: self._progress.tree_grown(
+            f"Tree {trees}, {measure} {stopper.curve[-1]:.4f}", all_trees() - trees
+        )
+
+    def _run_of(self, trees: int, title: str) -> _Run:
+        """On all the rows."""
+
+        def shown(grown: int) -> bool:
+            return self._progress.tree_grown(f"{title} {grown} of {trees}", trees - grown)
+
+        return self._run(self._data, trees=trees, on_tree=shown)
 
     def _run(self, data: RankingData, **changes: Any) -> _Run:
         loss = None if self._recipe.own_loss is None else BoundLoss(self._recipe.own_loss, data.targets)

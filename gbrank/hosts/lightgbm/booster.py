@@ -59,7 +59,8 @@ class _Rounds:
 
     def after_tree(self, state: Any) -> None:
         grown = state.model.current_iteration()
-        if self._enough or grown >= self._job.trees or state.iteration >= 2 * grown + _MOST_STALLS:
+        ended = self._job.on_tree(grown)
+        if ended or self._enough or grown >= self._job.trees or state.iteration >= 2 * grown + _MOST_STALLS:
             raise lgb.EarlyStopException(grown - 1, state.evaluation_result_list)
 
 

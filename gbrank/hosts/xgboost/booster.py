@@ -63,7 +63,8 @@ def _train(job: Job) -> xgb.Booster:
     team = xgboost_team(booster)
     for tree in range(job.trees):
         booster.update(matrices[0], tree, None if isinstance(objective, str) else lambda s, _: objective(s, team))
-        if job.watch is not None and job.watch(booster.predict(matrices[-1], output_margin=True), team):
+        enough = job.watch is not None and job.watch(booster.predict(matrices[-1], output_margin=True), team)
+        if job.on_tree(tree + 1) or enough:
             break
     return booster
 
