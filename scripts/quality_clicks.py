@@ -1,6 +1,6 @@
-"""Position bias and calibration, on real features.
+"""Position bias, calibration and several labels, on real features.
 
-python scripts/quality_clicks.py DATA_FOLDER [simulated] [expedia] [calibration]
+python scripts/quality_clicks.py DATA_FOLDER [simulated] [expedia] [calibration] [labels]
 """
 
 import sys
@@ -186,7 +186,41 @@ def calibration(folder):
     )
 
 
+def labels(folder):
+    """Clicks and bookings as two labels, against one merged grade. Every model has the same five folds."""
+    path, names = folder / "clicks_expedia.parquet", ["click_bool", "booking_bool"]
+    drop = ["label", "gross_bookings_usd", "date_time", "random_bool", "prop_id", "position"]
+    data = gbrank.read(path, label=names, drop=drop).shuffled(0)
+    both = np.column_stack([data.targets.label_columns[name] for name in names])
+    models = {
+        "One grade: click 1, booking 2": (both.sum(axis=1), None),
+        "One grade: click 1, booking 5": (both @ [1, 4], None),
+    }
+    models |= {f"label_weights={weights}": (both, weights) for weights in ([1, 0], [3, 1], [1, 1], [1, 3], [0, 1])}
+    folds, values = data.targets.per_row(query_folds(np.arange(len(data.group)), 5, 0)), {}
+    for name, (y, weights) in models.items():
+        scores = np.empty(len(folds))
+        for tested in (folds == fold for fold in range(5)):
+            train, test = (data.take(rows[data.offsets[:-1]]) for rows in (~tested, tested))
+            ranker = gbrank.Ranker(n_jobs=THREADS).fit(train.table, y[~tested], train.qid, label_weights=weights)
+            scores[tested] = ranker.predict(test.table)
+        values[name] = [gbrank.evaluate(scores, label, data.qid).per_query["ndcg@10"] for label in both.T]
+    merged = next(iter(values.values()))
+    rows = [
+        [
+            name,
+            *(
+                cell
+                for v, base in zip(own, merged, strict=True)
+                for cell in (f"{np.nanmean(v):.4f}", difference(v, base))
+            ),
+        ]
+        for name, own in values.items()
+    ]
+    print_table("Expedia, NDCG@10", ["Training", "Clicks", "Against one grade", "Bookings", "Against one grade"], rows)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, expedia, calibration)}
+    parts = {part.__name__: part for part in (simulated, expedia, calibration, labels)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -37,6 +37,25 @@ def write_sample_files():
     clicks.write_csv("clicks.csv")
     clicks.write_csv("random_clicks.csv")
     clicks.drop("click", "position").write_csv("candidates.csv")
+    write_daily_logs()
+
+
+def write_daily_logs():
+    """A shop's log, and what came after it."""
+    data, rng = gbrank.synthetic(200, (6, 10), 3, items=100, days=30), np.random.default_rng(0)
+    log = pl.DataFrame(data.features[:, :3], ["bm25", "rating", "price"])
+    position = np.arange(len(log)) - data.targets.per_row(data.offsets[:-1]) + 1
+    click = rng.random(len(log)) < (data.labels + 0.5) / 4.5 / np.sqrt(position)
+    log = log.with_columns(
+        item=pl.Series([f"i{code:.0f}" for code in data.features[:, data.feature_names.index("item")]]),
+        search=data.qid,
+        shown_at=np.datetime64("2026-03-01", "ms") + data.qid.astype(int) * np.timedelta64(223, "m"),
+        position=position,
+        click=click.astype(int),
+        purchase=(click & (rng.random(len(log)) < 0.5)).astype(int),
+    )
+    log[: data.offsets[160]].write_csv("month.csv")
+    log[data.offsets[160] :].write_csv("next_day.csv")
 
 
 def run_page(page):

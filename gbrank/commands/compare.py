@@ -38,7 +38,7 @@ def compare(config: Config, out: Path, overwrite: bool = False) -> None:
     for metric in comparison.judge.scorers:
         show_table(*printed_rows(summary, metric, reference))
         say("")
-    say(footnote(comparison, config.chosen_metrics()[0]))
+    say(footnote(comparison))
     say(f"The report is {out / 'report.html'}.")
 
 

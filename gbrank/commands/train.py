@@ -78,6 +78,8 @@ def _train_here(config: Config, draft: Path) -> tuple[Model, bool]:
         report(
             f"validation {recipe.stopping_metric()}", result.curve[settled["trees_on_held_out"] - 1], validation or data
         )
+    for label, value in result.by_label.items():
+        report(f"validation {recipe.stopping_metric()} of {label}", value, validation or data)
     if judge is not None:
         table = {"qid": id_column(judge.data.query_ids)}
         for metric, values in judge.per_query(judge.predict(model)).items():

@@ -15,10 +15,12 @@ from gbrank.experiment.config import CONFIG_FILE, SEARCH_KEYS, Config, ModelConf
 from gbrank.experiment.console import Steps, say, show_table
 from gbrank.experiment.cross_validation import compared, cross_validate, data_fingerprint, fit_split
 from gbrank.experiment.datasets import Datasets, judged_data, load_datasets, splits, with_test
-from gbrank.experiment.judging import Judge
+from gbrank.experiment.judging import weighted_mean
 from gbrank.experiment.resumable import resumable
 from gbrank.experiment.summary import footnote, printed_rows, summarize
 from gbrank.hosts.registry import get_host
+from gbrank.model.blend import shares_of
+from gbrank.model.options import as_json
 from gbrank.model.outputs import write_json
 
 _LOSS_SPACE: dict[str, dict[str, Any]] = {
@@ -36,6 +38,8 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
     metric = config.chosen_metrics()[0]
     if metric.takes_probabilities and not (base.recipe().calibrated_loss or base.calibration):
         raise ValueError(f"{metric} needs probabilities. Set calibration, or use the loss bce or rcr.")
+    if metric.takes_probabilities and base.label_weights is not None:
+        raise ValueError(f"{metric} needs the chance of one label, so it cannot go with label_weights.")
     with resumable(out, "tune", overwrite) as folder:
         datasets = with_test(config, load_datasets(config))
         config = config.for_labels(datasets.main.targets)
@@ -54,8 +58,12 @@ def tune(config: Config, out: Path, overwrite: bool = False) -> None:
     say("On queries that the search never saw:")
     for shown in comparison.judge.scorers:
         show_table(*printed_rows(summary, shown, comparison.outcomes[0]))
-    say(footnote(comparison, metric))
-    given, tuned = (comparison.judge.scorers[metric].mean(one.per_query[metric]) for one in comparison.outcomes)
+    say(footnote(comparison))
+    shares = shares_of(base.label_weights, datasets.main.targets) or (1.0,)
+    first = list(comparison.judge.scorers.items())[: len(shares)]  # The first metric, of each label.
+    given, tuned = (
+        np.dot(shares, [scorer.mean(one.per_query[own]) for own, scorer in first]) for one in comparison.outcomes
+    )
     if not (tuned > given if metric.maximize else tuned < given):
         say("The search found nothing that beats the given settings on these queries.")
     say(f"To train the tuned model: gbrank train {out / CONFIG_FILE} --out FOLDER")
@@ -88,6 +96,8 @@ def _drop_broken_tail(journal: Path) -> None:
 
 def _search(optuna: Any, study: Any, config: Config, searched: Datasets) -> None:
     base, judged = config.single_model(), judged_data(config, searched)
+    if isinstance(base.loss, str):  # On amounts, a loss that is only named takes linear gain. So must each trial's.
+        base = base.model_copy(update={"loss": as_json(config.recipe(base).for_data(searched.main).loss)})
     done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
     with Steps(max(config.trials - done, 0)) as steps:
         for number in range(done, config.trials):
@@ -102,9 +112,8 @@ def _search(optuna: Any, study: Any, config: Config, searched: Datasets) -> None
 def _search_score(config: Config, model: ModelConfig, searched: Datasets, judged: RankingData) -> float:
     metric, means = config.chosen_metrics()[0], []
     for split in splits(config, searched):
-        judge = Judge([metric], judged.take(split.tested), config.threads)
-        values = judge.per_query(judge.predict(fit_split(config, model, split).model))
-        means.append(judge.scorers[metric].mean(values[metric]))
+        fitted = fit_split(config, model, split).model
+        means.append(weighted_mean(metric, fitted, judged.take(split.tested), config.threads))
     return float(np.mean(means))
 
 

@@ -104,7 +104,11 @@ class _Model(Section):
             loss = self.recipe().own_loss
         except TypeError as error:
             raise ValueError(str(error)) from error
-        vars(self)["name"] = self.name or (f"gbrank {loss.name} in {self.host}" if loss else f"{self.host} {objective}")
+        usual = f"gbrank {loss.name} in {self.host}" if loss else f"{self.host} {objective}"
+        if weights := self.label_weights:
+            named = weights.items() if isinstance(weights, dict) else [("", weight) for weight in weights]
+            usual += ", " + " : ".join(f"{label} {weight:g}".strip() for label, weight in named)
+        vars(self)["name"] = self.name or usual
         return self
 
     def recipe(self, **settings: Any) -> Recipe:

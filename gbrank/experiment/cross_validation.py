@@ -51,6 +51,8 @@ def cross_validate(config: Config, models: list[ModelConfig], datasets: Datasets
     judged = judged_data(config, datasets)
     judge = Judge(config.chosen_metrics(), judged, config.threads)
     models = [compared(model) for model in models]
+    for model in models:  # So that the last model's mistake costs no fits of the others.
+        config.recipe(model).for_data(datasets.main)
     outcomes = [Outcome(str(model.name), _trained_on(model, datasets)) for model in models]
     fingerprint = data_fingerprint(datasets) + str(config.folds)
     predicted = np.full((len(models), 2, len(judged.labels)), np.nan)
@@ -94,10 +96,11 @@ def _fit_and_keep(config: Config, model: ModelConfig, split: Split, tested: Rank
     result = fit_split(config, model, split)
     scores, chances = Predictions.of(result.model, tested, config.threads)
     began = time.perf_counter()  # A second call is timed, since the first may compile or load code.
-    result.model.predict(tested.table, tested.qid, config.threads)
+    result.model.predict(tested.table, tested.qid, config.threads, tested.columns.get("init_score"))
     scoring = time.perf_counter() - began
     facts = {"trees": result.model.trees, "seconds": result.seconds, "curve": result.curve}
-    facts |= {"curve_seconds": result.curve_seconds, "curve_metric": str(config.recipe(model).stopping_metric())}
+    curve_metric = "weighted " * bool(result.model.label_shares) + str(config.recipe(model).stopping_metric())
+    facts |= {"curve_seconds": result.curve_seconds, "curve_metric": curve_metric}
     facts |= {"predict_seconds_per_row": scoring / len(scores)}
     with whole(folder) as draft:
         result.model.save(draft)

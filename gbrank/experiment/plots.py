@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from gbrank.metrics.probability import probability_bins
 
 def new_axes(x_label: str, y_label: str, size: tuple[float, float] = (9, 3.8)) -> Any:
     axes = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained").subplots()
-    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set_xlabel(x_label, parse_math=False)
+    axes.set_ylabel(y_label, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     return axes
@@ -60,6 +62,19 @@ def learning_curves(outcomes: list[Outcome], metric: str, by_seconds: bool) -> b
         if margin := np.ptp(late) / 10:
             axes.set_ylim(late.min() - margin, late.max() + margin)
     return as_svg(axes)
+
+
+def trades(comparison: Comparison) -> dict[str, bytes]:
+    """For each pair of labels, a point for each model: the first ranking metric of one against that of the other."""
+    scorers, figures = comparison.judge.scorers, {}
+    ranking = [metric for metric in scorers if not metric.takes_probabilities]
+    for pair in combinations(ranking[: len(comparison.judged.targets.label_columns or ())], 2):
+        axes = new_axes(str(pair[0]), str(pair[1]))
+        for index, outcome in enumerate(comparison.outcomes):
+            x, y = (scorers[metric].mean(outcome.per_query[metric]) for metric in pair)
+            add_line(axes, [x], [y], outcome.name, index, marker="os^"[index // 10 % 3], markersize=8)
+        figures[f"{pair[1]} against {pair[0]}"] = as_svg(axes)
+    return figures
 
 
 def reliability(comparison: Comparison) -> bytes:

@@ -29,7 +29,7 @@ def write_report(path: Path, source: str, comparison: Comparison, summary: pl.Da
     metrics = list(comparison.judge.scorers)
     parts = [f"<h1>{escape(source)}: {len(comparison.outcomes)} models compared</h1>"]
     parts += [_table(*printed_rows(summary, metric, reference)) for metric in metrics]
-    parts += [_note(footnote(comparison, metrics[0])), *_figures(comparison)]
+    parts += [_note(footnote(comparison)), *_figures(comparison)]
     if shared := [metric for metric in metrics if all(metric in outcome.per_query for outcome in comparison.outcomes)]:
         parts += [*_wins(comparison, shared[0], reference), *_worst(comparison, shared[0])]
     path.write_text(
@@ -41,8 +41,11 @@ def write_report(path: Path, source: str, comparison: Comparison, summary: pl.Da
 
 
 def _figures(comparison: Comparison) -> list[str]:
-    parts = ["<h2>Learning curves</h2>"]
+    parts = []
     try:
+        if trades := plots.trades(comparison):
+            parts += ["<h2>The trade between labels</h2>", *(_image(svg, title) for title, svg in trades.items())]
+        parts.append("<h2>Learning curves</h2>")
         for metric in dict.fromkeys(outcome.fits[0]["curve_metric"] for outcome in comparison.outcomes):
             for by_seconds, unit in enumerate(("trees", "seconds")):
                 parts.append(

@@ -41,10 +41,12 @@ def printed_rows(summary: pl.DataFrame, metric: Metric, reference: Outcome) -> t
     return ["Model", str(metric), "Difference (95%)", "Trees", "Seconds", "Scoring"], rows
 
 
-def footnote(comparison: Comparison, metric: Metric) -> str:
-    counted = int(np.count_nonzero(comparison.judge.scorers[metric].weights))
+def footnote(comparison: Comparison) -> str:
+    metric, scorer = next(iter(comparison.judge.scorers.items()))
+    counted = int(np.count_nonzero(scorer.weights))
+    of_label = "" if metric.label is None else f" for {metric.label}"
     return (
-        f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out; "
+        f"{counted:,} queries, {len(comparison.judged.group) - counted:,} left out{of_label}; "
         f"{metric.gain} gain, ties averaged{corrections(comparison.judged)}. Intervals are paired by query and "
         f"corrected for the number of models; * excludes 0. Trees and seconds are per fit. "
         "Scoring is in microseconds a row, for all of a fit's test rows in one call, after a warm-up. "

@@ -45,6 +45,7 @@ class Metric:
     gain: Gain = "exponential"
     empty: Empty = "skip"
     max_label: float = 4
+    label: str | None = None  # Which of several labels it measures.
 
     def __post_init__(self) -> None:
         check_choice("gain", self.gain, GAINS)
@@ -54,7 +55,8 @@ class Metric:
             raise ValueError(f"{self.name} takes no cut-off, got {str(self)!r}.")
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.cutoff}" if self.cutoff else self.name
+        name = f"{self.name}@{self.cutoff}" if self.cutoff else self.name
+        return name if self.label is None else f"{name} of {self.label}"
 
     def reading(self, scores: np.ndarray, probabilities: Callable[[np.ndarray], np.ndarray] = expit) -> np.ndarray:
         """What the metric takes of a model: its scores, or their probabilities."""

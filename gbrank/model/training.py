@@ -28,6 +28,7 @@ from gbrank.model.progress import FitProgress
 from gbrank.model.recipe import Recipe
 from gbrank.model.refit import GoingOn
 from gbrank.model.stopping import Stopper
+from gbrank.simd.threads import Team
 
 
 class Fit(NamedTuple):
@@ -35,6 +36,7 @@ class Fit(NamedTuple):
     curve: list[float]  # The held-out metric after each tree,
     curve_seconds: list[float]  # and about the time by then.
     seconds: float
+    by_label: dict[str, float]  # With several labels, each one's held-out metric.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -89,6 +91,7 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     if valid is not None and recipe.calibration is not None:
         scores, targets = trainer.held_out_scores(first, final, valid), with_propensity(valid, bias).targets
         facts["calibrator"] = fit_calibrator(recipe.calibration, scores, targets)
+    by_label = trainer.by_label(first, with_propensity(valid, bias)) if valid and trainer.curve else {}
     names = {queries.data.feature_names[column]: one.name if one else LEFT_OUT for column, one in ids.items()}
     chosen |= {"params": trainer.params, "trees_on_held_out": first.trees, "trees": final.trees, "id_columns": names}
     chosen |= {"interrupted": True} if progress.interrupted else {}
@@ -96,7 +99,7 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     facts["position_bias"] = {} if final.loss is None else final.loss.position_bias
     facts["id_memory"] = id_memory(queries.data, ids) if earlier is None else earlier.id_memory
     model = inputs.model(final.booster, final.trees, data.features, earlier, **facts)
-    return Fit(model, trainer.curve, curve_seconds, time.perf_counter() - began)
+    return Fit(model, trainer.curve, curve_seconds, time.perf_counter() - began, by_label)
 
 
 def _id_columns(recipe: Recipe, data: RankingData) -> list[int]:
@@ -179,6 +182,15 @@ class _Trainer:
             replace(self._job, train=data, objective=loss or str(self._recipe.objective), **changes)
         )
         return _Run(booster, self._host.count_trees(booster), loss)
+
+    def by_label(self, first: _Run, valid: RankingData) -> dict[str, float]:
+        if not valid.targets.label_columns:
+            return {}
+        metric, team = self._recipe.stopping_metric(), Team.of(self._job.threads)
+        scores = metric.reading(self.held_out_scores(first, first, valid))
+        present = [name for name, labels in valid.targets.label_columns.items() if labels.any()]
+        scorers = {name: metric.bind(valid.targets.of_label(name)) for name in present}
+        return {name: scorer.mean(scorer.per_query(scores, team)) for name, scorer in scorers.items()}
 
     def held_out_scores(self, first: _Run, final: _Run, valid: RankingData) -> np.ndarray:
         """Only the first model never saw these rows. Its scores are moved to the final model's level and spread."""

@@ -238,3 +238,11 @@ def test_constraints_are_yaml_lists_in_both_hosts(cli, host):
     cli("train c.yaml", f"data: {{path: train.csv}}\nmodel: {{{SMALL}, host: {host}, params: {params}}}")
     rows = np.outer(np.linspace(-2, 2, 9), [1, 0, 0, 0])  # The labels rise with this feature.
     assert (np.diff(gbrank.Ranker.load("runs/c").predict(rows)) <= 0).all()
+
+
+def test_every_trial_on_amounts_takes_linear_gain(cli):
+    pl.read_csv("train.csv").with_columns(pl.col("label") * 500).write_csv("train.csv")
+    cli(
+        "tune c.yaml --out run", "data: {path: train.csv}\nfolds: 3\ntrials: 2\nmodel: {loss: lambdarank, max_trees: 3}"
+    )
+    assert Path("run/trials.log").read_text().count('"gain":"linear"') == 2
