@@ -21,25 +21,31 @@ Compiled = Callable[..., Any]
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _LowerForSize(Lower):
-    def setup_function(self, description: Any) -> None:
-        super().setup_function(description)
-        self.function.attributes.add("optsize")
+def _compiler_with(attribute: str) -> type[CompilerBase]:
+    """Numba's compiler, but the function gets an LLVM attribute for which Numba has no option."""
+
+    class Marking(Lower):
+        def setup_function(self, description: Any) -> None:
+            super().setup_function(description)
+            self.function.attributes.add(attribute)
+
+    @register_pass(mutates_CFG=True, analysis_only=False)
+    class Lowering(NativeLowering):
+        _name, lowering_class = f"gbrank_lowering_{attribute}", Marking
+
+    class Compiler(CompilerBase):
+        def define_pipelines(self) -> list[Any]:
+            pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+            pipeline.passes = [(Lowering if one is NativeLowering else one, text) for one, text in pipeline.passes]
+            pipeline.finalize()
+            return [pipeline]
+
+    return Compiler
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _LoweringForSize(NativeLowering):
-    _name, lowering_class = "gbrank_lowering_for_size", _LowerForSize
-
-
-class _InnerCompiler(CompilerBase):
-    """Leaves unrolling to the entry that inlines the function. Unrolled anew in each caller, loops compile slowly."""
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [(_LoweringForSize if one is NativeLowering else one, text) for one, text in pipeline.passes]
-        pipeline.finalize()
-        return [pipeline]
+# Leaves unrolling to the entry that inlines the function. Unrolled anew in each caller, loops compile slowly.
+_InnerCompiler = _compiler_with("optsize")
+_ApartCompiler = _compiler_with("noinline")
 
 
 def jit(function: Compiled, *, allocates: bool = False) -> Compiled:
@@ -48,6 +54,13 @@ def jit(function: Compiled, *, allocates: bool = False) -> Compiled:
         return njit(function, no_cpython_wrapper=True, _nrt=True, boundscheck=True, **_OPTIONS)
     return njit(
         function, no_cpython_wrapper=True, _nrt=False, forceinline=True, pipeline_class=_InnerCompiler, **_OPTIONS
+    )
+
+
+def apart(function: Compiled) -> Compiled:
+    """As `jit`, but never inlined, so that its loops have the registers to themselves."""
+    return njit(
+        function, no_cpython_wrapper=True, _nrt=False, forceinline=False, pipeline_class=_ApartCompiler, **_OPTIONS
     )
 
 

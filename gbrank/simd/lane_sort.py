@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from gbrank.simd.jit import jit
 from gbrank.simd.lanes import INT32, LANES, has_avx512, maximum, minimum
-from gbrank.simd.memory import Pointer, address
+from gbrank.simd.memory import Pointer, address, at
 
 BLOCK = 8
 
@@ -106,9 +106,10 @@ def sort_group(keys: Pointer, first: int, stop: int, network: Network) -> None:
     for block in range(first, stop):
         _sort_block(keys, block)
     step, end, shift = 0, network.ends[stop - first], first
+    steps = at(network.steps, 0)  # An array would test each index for being negative.
     for _ in range(2 if first else 1):
         while step < end:
-            upper, lower = network.steps[2 * step] + shift, network.steps[2 * step + 1] + shift
+            upper, lower = steps[2 * step] + shift, steps[2 * step + 1] + shift
             if lower < stop:
                 _exchange_blocks(keys, upper, lower)
             step += 1

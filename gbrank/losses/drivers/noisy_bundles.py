@@ -80,10 +80,11 @@ def _begin(params: Any, own: BundleScratch, end: int, batch: Batch, slot: int, c
     low, high = bundles.score_ranges(bundle, end)
     for row in range(rows):
         below_top = floats(load(bundle.scores, row * LANES) - high)
-        key = exp(below_top * (1.0 / params.sampler.scale))
+        exps = exp(below_top)
+        key = exps if params.sampler.scale == 1 else exp(below_top * (1.0 / params.sampler.scale))
         store(own.plain_keys, row * LANES, np.where(load(bundle.sizes, 0) > row, key, 0.0))
         store(own.states, row * LANES, seeded(load(own.seeds, 0), row))
-        store(bundle.exps, row * LANES, exp(below_top))
+        store(bundle.exps, row * LANES, exps)
     for place in range(rows * (rows - 1) // 2):
         store(own.credits, place * LANES, 0)
     return total(ints(high - low < params.bundling.spread)) < LANES

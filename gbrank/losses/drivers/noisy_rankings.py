@@ -11,7 +11,7 @@ to different rows.
 from typing import Annotated, NamedTuple
 
 from gbrank.losses.drivers.queries import Query
-from gbrank.simd.jit import jit
+from gbrank.simd.jit import apart, jit
 from gbrank.simd.lane_sort import BLOCK, Network, network, sort_group
 from gbrank.simd.lanes import LANES, counting, floats, ints
 from gbrank.simd.memory import Pointer, at, load, load_until, store
@@ -67,7 +67,7 @@ def packing_of(sampler: Sampler, n: int, bottom: float, top: float) -> Packing:
     return Packing((top + bottom) / 2, 2.0**32 / span, slots - 1, usable)
 
 
-@jit
+@apart
 def draw_packed(sampler: Sampler, query: Query, packing: Packing, seed: int, lists: int, draws: Draws) -> None:
     keys, plain_keys = draws.keys, draws.plain_keys
     for row in range(0, query.n, LANES):
