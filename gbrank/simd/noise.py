@@ -25,15 +25,15 @@ def draw(kind: int, seed: int, noise: Pointer, count: int) -> None:
     """Write `count` standard logistic or Gaussian numbers, in whole lanes."""
     state = seeded(counting(seed), seed >> 32)
     for first in range(0, count, LANES):
-        state, uniform = next_uniform(state)
+        state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
+        uniform = uniform_of(state)
         store(noise, first, log(uniform / (1.0 - uniform)) if kind == LOGISTIC else _normal_quantile(uniform))
 
 
 @jit
-def next_uniform(state: Vector) -> tuple[Vector, Vector]:
-    """The generators' next states, and a number between 0 and 1 from each."""
-    state = state * 0x915F77F5 + 0x34636463  # A linear congruential step; only its good, high bits are used.
-    return state, reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
+def uniform_of(state: Vector) -> Vector:
+    """The high bits, as a number between 0 and 1."""
+    return reinterpret((state >> 9) | 0x3F800000) - (1 - 2.0**-24)
 
 
 @jit

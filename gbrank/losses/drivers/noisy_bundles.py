@@ -5,6 +5,10 @@ credits, and a pair's term is taken once, at the end.
 
 Rows are sorted by exp(score / scale) * exp(noise), where the exp of logistic noise is u / (1 - u) for a uniform u. The
 bits of positive floats sort as ints do, and the lowest give way to the row's index.
+
+A row's u starts at random, and moves on by a fixed step for each ranking, modulo 1. So within a ranking the rows'
+noises are independent, while a row's noises spread evenly over the rankings, which lowers the variance. The steps are
+square roots of primes, as in Richtmyer's sequence, so that no rows move in step.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -22,10 +26,12 @@ from gbrank.simd.lane_math import EXP_RANGE, exp
 from gbrank.simd.lane_sort import BLOCK, Network, network, sort_group
 from gbrank.simd.lanes import LANES, floats, ints, reinterpret, total
 from gbrank.simd.memory import at, load, store
-from gbrank.simd.noise import LOGISTIC, next_uniform, seeded
+from gbrank.simd.noise import LOGISTIC, seeded, uniform_of
 from gbrank.simd.scratch import Floats, Ints, carve
 
 _ROW_MASK = SHORT_ROWS - 1
+_PRIMES = [n for n in range(2, 5 * SHORT_ROWS) if all(n % factor for factor in range(2, n))]
+_STEPS = (np.sqrt(_PRIMES) % 1 * 2**32).astype(np.uint32).view(np.int32)
 _MOST_PERMUTATIONS = 2**17  # Leaves the top credit 8,192 units.
 
 
@@ -39,7 +45,7 @@ class Bundling(NamedTuple):
 class BundleScratch(NamedTuple):
     bundle: Bundle
     seeds: Ints  # One for each lane.
-    states: Ints  # Each row has a generator of its own, so that none waits for another.
+    states: Ints  # Each row's u, in units of 2^-32.
     plain_keys: Floats
     keys: Ints
     credits: Annotated[Ints, SHORT_ROWS // 2]  # Those of rows a < b start at `(b * (b - 1) / 2 + a) * LANES`.
@@ -108,11 +114,12 @@ def _add_credits(params: Any, own: BundleScratch, end: int) -> None:
 
 @jit
 def _rank(params: Any, own: BundleScratch, rows: int) -> None:
-    """Sort the keys under fresh noise. The rows past a query's end come last."""
+    """Sort the keys under the next noise. The rows past a query's end come last."""
     pad_last_block(own.keys, rows)
     for row in range(rows):
-        state, uniform = next_uniform(load(own.states, row * LANES))
-        store(own.states, row * LANES, state)
+        state = load(own.states, row * LANES)
+        store(own.states, row * LANES, state + _STEPS[row])
+        uniform = uniform_of(state)
         key = load(own.plain_keys, row * LANES) * uniform / (1.0 - uniform)
         store(own.keys, row * LANES, (reinterpret(key) & ~_ROW_MASK) | row)
     sort_group(own.keys, 0, (rows + BLOCK - 1) // BLOCK, params.bundling.network)
