@@ -204,8 +204,8 @@ class Ranker(Options, BaseEstimator):
             raise KeyboardInterrupt(f"The ranker holds its best {self.n_trees_} trees so far, to use or save.")
         return self
 
-    def fit_distributed(self, data: Any, client: Any, **columns: Any) -> Self:
-        """Train `max_trees` trees on a Dask cluster.
+    def fit_distributed(self, data: Any, client: Any, *, init_model: Any = None, **columns: Any) -> Self:
+        """Train on a Dask cluster, as `fit` does in one process.
 
         Parameters
         ----------
@@ -213,6 +213,8 @@ class Ranker(Options, BaseEstimator):
             The rows in any order, or Parquet files that every worker can read.
         client : distributed.Client
             The cluster.
+        init_model : Ranker or path, optional
+            An earlier model, or its folder, to add trees to.
         **columns
             The columns' roles, as in `read`.
 
@@ -227,8 +229,8 @@ class Ranker(Options, BaseEstimator):
         ...     return gbrank.Ranker(max_trees=300).fit_distributed("rows", client, qid="search", label="click")
         """
         columns = {"categorical": self.categorical} | columns
-        self.model_ = fit_distributed(self._recipe(), client, data, Columns.checked(columns)).prepared()
-        self.validation_curve_ = []
+        result = fit_distributed(self._recipe(init_model=init_model), client, data, Columns.checked(columns))
+        self.model_, self.validation_curve_ = result.model.prepared(), result.curve
         return self
 
     def predict(self, X: Any, qid: Any = None, *, init_score: Any = None) -> np.ndarray:

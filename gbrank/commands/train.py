@@ -1,7 +1,9 @@
 """`gbrank train`."""
 
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -17,7 +19,7 @@ from gbrank.model.distributed import fit_distributed
 from gbrank.model.folder import finish_run, new_run
 from gbrank.model.model import Model
 from gbrank.model.outputs import publish, write_json
-from gbrank.model.training import Interrupted, fit
+from gbrank.model.training import Fit, Interrupted, fit
 
 _MOST_LISTED = 200
 
@@ -62,13 +64,7 @@ def _train_here(config: Config, draft: Path) -> tuple[Model, bool]:
         result, finished = stop.fit, False
     model, scores, settled = result.model, {}, result.model.chosen or {}
     model.save(draft)
-    say(f"Training took {result.seconds:.1f} s.")
-    for name, statistic in settled["id_columns"].items():
-        say(f"  {name}: {statistic}")
-    for name, share in settled.get("unseen_share", {}).items():
-        say(f"  {name}: {share:.1%} of the rows hold a value that init_model has not seen")
-    if config.gain is None and model.gain == "linear":
-        say("The labels pass 10, so they count as amounts: metrics use linear gain.")
+    _say_choices(config, result)
 
     def report(name: str, value: float, measured_on: RankingData) -> None:
         scores[name] = value
@@ -90,11 +86,26 @@ def _train_here(config: Config, draft: Path) -> tuple[Model, bool]:
     if missing := [str(metric) for metric in metrics if str(metric) not in measured and config.changed("metrics")]:
         needs = "data.test" if judge is None else "calibration, or the loss bce or rcr"
         say(f"Note: to measure {', '.join(missing)}, train needs {needs}.")
-    details = {"gain": model.gain, "seconds": result.seconds, **settled, "validation_curve": result.curve}
-    write_json(draft / "results.json", scores | details | {"interrupted": not finished})
+    write_json(draft / "results.json", scores | _details(result) | {"interrupted": not finished})
     if offsets := list(model.position_bias.items())[:20]:
         say("Score offset by position: " + ", ".join(f"{position}: {offset:+.2f}" for position, offset in offsets))
     return model, finished
+
+
+def _say_choices(config: Config, result: Fit) -> None:
+    model, settled = result.model, result.model.chosen or {}
+    say(f"Training took {result.seconds:.1f} s.")
+    for name, statistic in settled["id_columns"].items():
+        say(f"  {name}: {statistic}")
+    for name, share in settled.get("unseen_share", {}).items():
+        say(f"  {name}: {share:.1%} of the rows hold a value that init_model has not seen")
+    if config.gain is None and model.gain == "linear":
+        say("The labels pass 10, so they count as amounts: metrics use linear gain.")
+
+
+def _details(result: Fit) -> dict[str, Any]:
+    settled = result.model.chosen or {}
+    return {"gain": result.model.gain, "seconds": result.seconds, **settled, "validation_curve": result.curve}
 
 
 def _say_roles(data: RankingData) -> None:
@@ -124,12 +135,18 @@ def _train_on_cluster(config: Config, cluster: Cluster, draft: Path) -> Model:
             "A cluster needs data.path, of Parquet files, and takes no data.validation, data.test or debias."
         )
     config.refuse("threads", reason="a cluster's workers have their own threads")
-    config.refuse("metrics", "gain", "empty", "max_label", reason="a cluster measures nothing")
-    if chosen.loss is not None:  # A host's own objective has other defaults, and is refused by name below.
-        stopping = ["min_trees", "patience", *["validation_fraction"] * bool(chosen.validation_fraction)]
-        chosen.refuse(*stopping, reason="a cluster trains exactly max_trees trees")
-    say(f"Training {chosen.max_trees} trees of {chosen.name} on a cluster.")
+    recipe = config.recipe(chosen)
+    if len(config.metrics) > 1 or (config.changed("metrics") and config.chosen_metrics() != [recipe.stopping_metric()]):
+        config.refuse("metrics", reason=f"a cluster measures only {recipe.stopping_metric()}, on which it stops")
+    say(f"Training {chosen.name} on a cluster.")
     with import_extra("distributed", "dask").Client(cluster.address) as client:
-        model = fit_distributed(config.recipe(chosen), client, files.path, files.columns())
+        result = fit_distributed(recipe, client, files.path, files.columns())
+    model, scores, settled = result.model, {}, result.model.chosen or {}
     model.save(draft)
+    _say_choices(config, result)
+    if result.curve:
+        name = f"validation {replace(recipe, gain=model.gain).stopping_metric()}"
+        scores[name] = result.curve[settled["trees_on_held_out"] - 1]
+        say(f"{name}: {scores[name]:.4f}")
+    write_json(draft / "results.json", scores | _details(result))
     return model

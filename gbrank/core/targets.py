@@ -13,6 +13,7 @@ from gbrank.core.roles import checked_side
 
 MAX_QUERY_ROWS = 2**26
 MAX_PROPENSITY_RATIO = 100  # Lower propensities are clipped, or one lucky click would outweigh all the others.
+HIGHEST_PROPENSITY = "highest_propensity"  # Side data of a part of a table: the whole table's, for each row.
 _CHUNK_ROWS = 4096
 
 
@@ -120,7 +121,8 @@ class Targets:
         """`values` over each row's propensity: on average, what they would be had every row been examined."""
         if self.propensity is None:
             return values
-        return values / np.maximum(self.propensity, self.propensity.max() / MAX_PROPENSITY_RATIO)
+        highest = self.side.get(HIGHEST_PROPENSITY, self.propensity).max()
+        return values / np.maximum(self.propensity, highest / MAX_PROPENSITY_RATIO)
 
 
 def query_of_rows(sizes: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A dataset in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -73,6 +74,21 @@ class RankingData:
         targets = grouping.checked_targets(labels, {})
         data = replace(cls.grouped(features, schema, targets, grouping), roles=roles or {})
         return data.with_columns(**{role: grouping.grouped(values) for role, values in columns.items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence["RankingData"]) -> "RankingData":
+        """The queries of parts that have one schema, and dense features."""
+        if len(parts) == 1:
+            return parts[0]
+
+        def join(dicts: list[Any]) -> dict[str, np.ndarray]:
+            return {key: np.concatenate([one[key] for one in dicts]) for key in dicts[0] or ()}
+
+        names = ("features", "labels", "group", "qid", "source_rows")
+        features, labels, sizes, qid, rows = (np.concatenate([getattr(one, name) for one in parts]) for name in names)
+        side, columns = join([one.targets.side for one in parts]), join([one.targets.label_columns for one in parts])
+        targets = Targets(labels, np.append(0, np.cumsum(sizes)), side, columns or None)
+        return cls(features, parts[0].schema, targets, qid, rows, parts[0].roles)
 
     def __repr__(self) -> str:
         return (

@@ -67,7 +67,6 @@ class Objective:
     """A loss as a host's objective. One object can serve any number of datasets and trainings, also at once."""
 
     split_limits: str  # The settings that can forbid every split.
-    sees_all_rows = True  # A cluster's worker does not, and may have nothing to learn from its own.
 
     def __init__(self, loss: Loss | str) -> None:
         self.loss = as_loss(loss)
@@ -92,8 +91,7 @@ class Objective:
     def gradients(self, scores: np.ndarray, fields: Fields, booster: Any, dataset: Any) -> Any:
         def bind(targets: Targets) -> Training:
             loss = BoundLoss(self.loss, targets)
-            if self.sees_all_rows:
-                self.loss.check_learnable(targets)
+            self.loss.check_learnable(targets)
             return Training(loss, Team.of()) if booster is None else self.begin(loss, booster, dataset)
 
         owner = booster if booster is not None else threading.current_thread() if dataset is None else dataset

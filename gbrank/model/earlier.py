@@ -67,20 +67,30 @@ def marks_of(data: RankingData) -> np.ndarray:
     return np.sort(list(slate_hashes(columns, data.offsets))[-1] >> np.uint64(12))  # JSON holds 53 bits.
 
 
-def id_memory(data: RankingData, ids: dict[int, Statistic | None]) -> dict[str, Any] | None:
-    """What a later fit needs in order to split on these id columns again, as JSON."""
+def id_memory(
+    data: RankingData, ids: dict[int, Statistic | None], marks: np.ndarray | None = None
+) -> dict[str, Any] | None:
+    """What a later fit needs in order to split on these id columns again, as JSON. `marks` are by default its own."""
     statistics = {data.feature_names[column]: one for column, one in ids.items() if one is not None}
     own_codes = [name for name in statistics if are_own_codes(data.schema.categories[name])]  # Others are in order.
     kept = {name: one.by_code.tolist() if name in own_codes else None for name, one in statistics.items()}
-    return {"columns": kept, "queries": marks_of(data)[:_MARKS].tolist()} if kept else None
+    if not kept:
+        return None
+    return {"columns": kept, "queries": (marks_of(data) if marks is None else marks)[:_MARKS].tolist()}
 
 
-def frozen_ids(earlier: Model, data: RankingData) -> dict[int, Statistic | None]:
-    """The earlier statistics. They hold the labels of the queries that made them, so on those they are left out."""
+def frozen_ids(
+    earlier: Model, data: RankingData, columns: list[int] | None = None, marks: np.ndarray | None = None
+) -> dict[int, Statistic | None]:
+    """The earlier statistics. They hold the labels of the queries that made them, so on those they are left out.
+
+    Where `data` is only a sample, `columns` and `marks` are the id columns and the marks of the whole table.
+    """
     memory = earlier.id_memory or {"columns": {}, "queries": []}
-    seen_before = bool(memory["columns"]) and np.isin(np.array(memory["queries"], np.uint64), marks_of(data)).any()
+    columns, remembered = id_columns(data) if columns is None else columns, np.array(memory["queries"], np.uint64)
+    seen_before = bool(memory["columns"]) and np.isin(remembered, marks_of(data) if marks is None else marks).any()
     dropped = [name for name, how in (earlier.chosen or {}).get("id_columns", {}).items() if how == LEFT_OUT]
-    ids: dict[int, Statistic | None] = dict.fromkeys([*id_columns(data), *map(data.feature_names.index, dropped)])
+    ids: dict[int, Statistic | None] = dict.fromkeys([*columns, *map(data.feature_names.index, dropped)])
     for name, stored in memory["columns"].items():
         column = data.feature_names.index(name)
         by_code = (

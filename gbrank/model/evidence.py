@@ -1,7 +1,7 @@
 """How much a dataset can teach, which is what the presets depend on."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +22,19 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, data: RankingData) -> "Evidence":
-        queries = int(data.units.max()) + 1
-        factor = len(data.group) / queries * (_CLICK_NOISE if data.columns.keys() & {"position", "propensity"} else 1)
-        if "propensity" in data.columns and data.labels.any():
-            weights = data.targets.debiased(np.ones(len(data.labels)))[data.labels != 0]
-            factor *= float((weights**2).sum() / weights.sum())
-        return cls(len(data.labels), queries, factor)
+        return cls.together([cls.totals(data)], data.units, data.columns)
+
+    @staticmethod
+    def totals(data: RankingData) -> tuple[Any, ...]:
+        """The rows, and the sums of the clicks' inverse propensities and of their squares."""
+        if "propensity" not in data.columns:
+            return len(data.labels), 0, 0
+        weights = data.targets.debiased(np.ones(len(data.labels)))[data.labels != 0]
+        return len(data.labels), weights.sum(), (weights**2).sum()
 
     @classmethod
-    def together(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        rows, queries, factors = zip(*parts, strict=True)
-        return cls(sum(rows), sum(queries), float(np.average(factors, weights=rows)))
+    def together(cls, totals: list[tuple[Any, ...]], units: np.ndarray, roles: Collection[str]) -> "Evidence":
+        """From the `totals` of a table's parts."""
+        (rows, weights, squares), queries = map(sum, zip(*totals, strict=True)), int(units.max()) + 1
+        factor = len(units) / queries * (_CLICK_NOISE if {"position", "propensity"} & set(roles) else 1)
+        return cls(rows, queries, factor * float(squares / weights) if weights else factor)

@@ -31,7 +31,7 @@ class Queries(NamedTuple):
 
 
 def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray | None) -> Queries:
-    needed = _needed_queries(recipe, data)
+    needed = needed_queries(recipe, data)
     if not needed.all() and (needed.mean() < _WORTH_A_COPY or data.features.size < _LARGE_MATRIX):
         data, validation = data.take(needed), validation[needed] if isinstance(validation, np.ndarray) else validation
     data = _with_scaled_weights(recipe, data)
@@ -47,18 +47,28 @@ def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.nda
         if len(validation.targets.label_columns or ()) not in (0, len(recipe.shares or ())):
             raise ValueError("The validation data must have one label, or the same ones as the training data.")
         return Queries(data, valid=validation)
-    held = _held_out_queries(recipe, data) if validation is None else validation
+    held = validation
+    if held is None:
+        held = held_out_queries(recipe, labels_vary(recipe, data), data.targets.query_times, data.units)
     if held is not None and held.any():
-        refits = recipe.refit and recipe.validation_fraction > 0
-        return Queries(data, held) if refits else Queries(data.take(~held), valid=data.take(held))
+        return Queries(data, held) if refits(recipe) else Queries(data.take(~held), valid=data.take(held))
+    refuse_calibration(recipe)
+    return Queries(data)
+
+
+def refits(recipe: Recipe) -> bool:
+    return recipe.refit and recipe.validation_fraction > 0
+
+
+def refuse_calibration(recipe: Recipe) -> None:
+    """For where no query is held out."""
     if recipe.calibration is not None:
         raise ValueError(
             f"Calibration needs a validation_fraction above 0, and {_LEAST_QUERIES_TO_HOLD_OUT} queries or more."
         )
-    return Queries(data)
 
 
-def _needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
+def needed_queries(recipe: Recipe, data: RankingData, whole: bool = True) -> np.ndarray:
     """A mask of those that give a gradient or a calibration. It checks the labels while errors can name their rows."""
     refuse_conflicts(data.targets.side)
     with naming_rows(data.source_rows):
@@ -69,7 +79,8 @@ def _needed_queries(recipe: Recipe, data: RankingData) -> np.ndarray:
                 recipe.stopping_metric().sums(one)
         if (loss := recipe.own_loss) is None:
             return np.ones(len(data.group), bool)
-        loss.check_learnable(data.targets)
+        if whole:  # A part of a table may well have nothing to teach.
+            loss.check_learnable(data.targets)
         if recipe.calibration is not None or recipe.stopping_metric().takes_probabilities:
             return np.ones(len(data.group), bool)
         return loss.teaches(data.targets)
@@ -87,28 +98,43 @@ def _scaled(loss: Loss, targets: Targets, team: Team) -> Targets:
     for role in targets.side.keys() & {"weight", "query_weight"}:
         mean = np.average(targets.side[role], weights=targets.sizes if role == "query_weight" else None)
         targets = targets.replacing(**{role: targets.side[role] / (mean or 1)})
-    curvatures = targets.per_query(np.add, loss.bind(targets)(np.zeros(len(targets.labels)), 0, team)[1])
-    if 0 < (usual := curvatures.sum() / max(np.count_nonzero(curvatures), 1)) < _LEAST_CURVATURE:
-        factor = np.full(len(curvatures), 10 * _LEAST_CURVATURE / usual)
+    return with_curvature(targets, usual_curvature(query_curvatures(loss, targets, team)))
+
+
+def query_curvatures(loss: Loss, targets: Targets, team: Team) -> np.ndarray:
+    return targets.per_query(np.add, loss.bind(targets)(np.zeros(len(targets.labels)), 0, team)[1])
+
+
+def usual_curvature(curvatures: np.ndarray) -> float:
+    return curvatures.sum() / max(np.count_nonzero(curvatures), 1)
+
+
+def with_curvature(targets: Targets, usual: float) -> Targets:
+    if 0 < usual < _LEAST_CURVATURE:
+        factor = np.full(len(targets.sizes), 10 * _LEAST_CURVATURE / usual)
         return targets.replacing(query_weight=factor * targets.side.get("query_weight", 1))
     return targets
 
 
-def _held_out_queries(recipe: Recipe, data: RankingData) -> np.ndarray | None:
+def labels_vary(recipe: Recipe, data: RankingData) -> np.ndarray:
+    return data.targets.varies(merged(data.targets, recipe.shares).labels)
+
+
+def held_out_queries(
+    recipe: Recipe, useful: np.ndarray, times: np.ndarray | None, units: np.ndarray
+) -> np.ndarray | None:
     """A mask of the latest queries, or without times of random ones. None if there are too few to tell anything."""
-    useful = data.targets.varies(merged(data.targets, recipe.shares).labels)
     useful = useful if useful.any() or not recipe.calibrated_loss else ~useful
-    times = data.targets.query_times
-    count = useful.sum() if times is not None else len(np.unique(data.units[useful]))
+    count = useful.sum() if times is not None else len(np.unique(units[useful]))
     if count < _LEAST_QUERIES_TO_HOLD_OUT or recipe.validation_fraction == 0:
         return None
     fraction = min(recipe.validation_fraction, _MOST_HELD_OUT_QUERIES / count)
     if times is None:
-        return held_out(data.units, fraction, recipe.random_state, useful)
+        return held_out(units, fraction, recipe.random_state, useful)
     if (held := latest(times, fraction, useful)) is not None and held[useful].mean() <= _MOST_HELD_OUT_SHARE:
         return held
     # The latest time holds most of the queries, so only some of them can be held out.
     newest = times == times[useful].max()
     held = np.zeros(len(times), bool)
-    held[newest] = held_out(data.units[newest], fraction, recipe.random_state, useful[newest])
+    held[newest] = held_out(units[newest], fraction, recipe.random_state, useful[newest])
     return held

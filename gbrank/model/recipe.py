@@ -75,12 +75,12 @@ class Recipe(Options):
         return host_threads(self.n_jobs)
 
     def for_data(self, data: RankingData) -> Self:
-        recipe = self._for_labels(data.targets)
+        recipe = self.for_labels(data.targets)
         if self.n_jobs is None and self.objective is None:
             recipe.n_jobs = threads_for(data.features.size)
         return recipe
 
-    def _for_labels(self, targets: Targets) -> Self:
+    def for_labels(self, targets: Targets) -> Self:
         """With the gain that suits them, unless one was given. On amounts, a loss that was only named takes it too."""
         shares = shares_of(self.label_weights, targets)
         for name, given in {"label_weights": shares, "init_score": targets.side.get("init_score")}.items():

@@ -16,11 +16,14 @@ _MORE_TREES = 0.5  # Of those before the held-out queries join.
 class GoingOn:
     """The objective and the watcher of one run on all the rows. Held-out queries weigh 0 until they join."""
 
-    def __init__(self, loss: Loss, targets: Targets, held: np.ndarray, stopper: Stopper, max_trees: int) -> None:
+    def __init__(
+        self, loss: Loss, targets: Targets, held: np.ndarray, stopper: Stopper, max_trees: int, apart: bool = False
+    ) -> None:
+        """With `apart`, it is given the scores of the stopper's rows, and not of all."""
         self._loss, self._targets, self._stopper = loss, targets, stopper
         self.metric, self.curve, self.patience = stopper.metric, stopper.curve, stopper.patience
         self.bound = BoundLoss(loss, targets.replacing(query_weight=~held * targets.side.get("query_weight", 1.0)))
-        self._held_rows = np.flatnonzero(targets.per_row(held))
+        self._held_rows = slice(None) if apart else np.flatnonzero(targets.per_row(held))
         self._max_trees, self._trees, self._last_tree = max_trees, 0, 0
 
     @property

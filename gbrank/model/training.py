@@ -18,7 +18,7 @@ from gbrank.hosts.registry import get_host
 from gbrank.model.blend import merged
 from gbrank.model.earlier import as_model, check_fits, frozen_ids, id_memory, on_top_of
 from gbrank.model.evidence import Evidence
-from gbrank.model.ids import LEFT_OUT, History, Statistic, id_columns
+from gbrank.model.ids import LEFT_OUT, History, Outcomes, Statistic, id_columns
 from gbrank.model.inputs import Inputs
 from gbrank.model.model import Model
 from gbrank.model.options import as_json
@@ -74,7 +74,7 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
             validation = on_top_of(earlier, validation, recipe.threads)[0]
     queries = prepared(recipe, data, validation)
     one_label = replace(queries.data, targets=merged(queries.data.targets, recipe.shares))
-    evidence, columns = Evidence.of(one_label), _id_columns(recipe, queries.data)
+    evidence, columns = Evidence.of(one_label), id_columns(queries.data) if learns_ids(recipe) else []
     bias = {}
     if "position" in one_label.columns and (columns or queries.held is not None or queries.valid):
         bias = learned_bias(one_label, recipe.random_state, recipe.threads)
@@ -84,16 +84,12 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     inputs = Inputs(recipe, queries.data, ids)
     data, valid = inputs.of(queries.data), queries.valid and inputs.of(queries.valid, in_training=False)
     valid = valid if queries.held is None else data.take(queries.held)
-    trainer = _Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data, progress)
+    trainer = Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data, progress)
     first, final = trainer.runs(queries.held, valid and with_propensity(valid, bias))
     curve_seconds = np.linspace(0, trainer.stopped_at - began, len(trainer.curve) + 1)[1:].tolist()
-    facts["calibrator"] = Calibrator() if recipe.calibrated_loss and not recipe.shares else None
-    if valid is not None and recipe.calibration is not None:
-        scores, targets = trainer.held_out_scores(first, final, valid), with_propensity(valid, bias).targets
-        facts["calibrator"] = fit_calibrator(recipe.calibration, scores, targets)
+    facts["calibrator"] = trainer.calibrator(first, final, valid and with_propensity(valid, bias))
+    chosen |= choices(trainer.params, first.trees, final.trees, queries.data.feature_names, ids)
     by_label = trainer.by_label(first, with_propensity(valid, bias)) if valid and trainer.curve else {}
-    names = {queries.data.feature_names[column]: one.name if one else LEFT_OUT for column, one in ids.items()}
-    chosen |= {"params": trainer.params, "trees_on_held_out": first.trees, "trees": final.trees, "id_columns": names}
     chosen |= {"interrupted": True} if progress.interrupted else {}
     facts |= {"chosen": as_json(chosen), "label_shares": recipe.shares}
     facts["position_bias"] = {} if final.loss is None else final.loss.position_bias
@@ -102,9 +98,16 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     return Fit(model, trainer.curve, curve_seconds, time.perf_counter() - began, by_label)
 
 
-def _id_columns(recipe: Recipe, data: RankingData) -> list[int]:
+def choices(
+    params: dict[str, Any], first_trees: int, trees: int, names: list[str], ids: dict[int, Statistic | None]
+) -> dict[str, Any]:
+    uses = {names[column]: one.name if one else LEFT_OUT for column, one in ids.items()}
+    return {"params": params, "trees_on_held_out": first_trees, "trees": trees, "id_columns": uses}
+
+
+def learns_ids(recipe: Recipe) -> bool:
     """A host's own objective keeps the host's categorical splits, as its users would."""
-    return id_columns(data) if recipe.preset and get_host(recipe.host).is_plain_sum(recipe.given_params()) else []
+    return recipe.preset and get_host(recipe.host).is_plain_sum(recipe.given_params("cluster"))
 
 
 def _statistics(
@@ -113,15 +116,16 @@ def _statistics(
     if not columns:
         return {}
 
-    def outcomes(data: RankingData) -> RankingData:
-        return with_propensity(replace(data, targets=merged(data.targets, recipe.shares)), bias)
+    def outcomes(data: RankingData) -> Outcomes:
+        one_label = replace(data, targets=merged(data.targets, recipe.shares))
+        return Outcomes(recipe.own_loss, with_propensity(one_label, bias))
 
-    valid = queries.valid and outcomes(queries.valid)
-    history = History(recipe.own_loss, outcomes(queries.data), queries.held, valid, recipe.random_state)
+    valid = None if queries.valid is None else outcomes(queries.valid)
+    history = History(outcomes(queries.data), queries.held, valid, recipe.random_state)
     return {column: history.statistic(column) for column in columns}
 
 
-class _Trainer:
+class Trainer:
     """The host's runs for one fit, on columns that are ready for it."""
 
     def __init__(
@@ -130,10 +134,12 @@ class _Trainer:
         self._recipe, self._host, self._evidence, self._data = recipe, get_host(recipe.host), evidence, data
         self.params, self.stopped_at, self._progress = params, 0.0, progress
         self.curve: list[float] = []
-        start = 0.0
-        if recipe.calibrated_loss and recipe.init_model is None and not params.get("linear_tree"):
-            start = _base_logit(merged(data.targets, recipe.shares))
+        start = first_score(recipe, params, data.targets)
         self._job = Job(data, "", params, recipe.max_trees, recipe.threads, recipe.random_state, start=start)
+
+    def as_worker(self, start: float, valid: RankingData | None) -> None:
+        """With only some of the rows. Each worker measures all the held-out queries, so they all stop together."""
+        self._job = replace(self._job, start=start, valid=valid)
 
     def runs(self, held: np.ndarray | None, valid: RankingData | None) -> tuple[_Run, _Run]:
         """The model that `valid` measured, and the final one. They differ if `valid` is the `held` part of the data."""
@@ -144,7 +150,7 @@ class _Trainer:
         stopper = Stopper(recipe.stopping_metric(), valid.targets, recipe.shares, *schedule)
         self.curve = stopper.curve
         if held is not None and recipe.own_loss is not None and is_large(self._evidence.queries):
-            steps = GoingOn(recipe.own_loss, data.targets, held, stopper, recipe.max_trees)
+            steps = GoingOn(recipe.own_loss, data.targets, held, stopper, recipe.max_trees, self._job.valid is not None)
             shown = self._showing(stopper, lambda: steps.last_tree)
             booster = self._host.train(replace(self._job, objective=steps.gradients, watch=steps, on_tree=shown))
             self.stopped_at, first = time.perf_counter(), _Run(booster, stopper.best_trees, steps.bound)
@@ -187,12 +193,18 @@ class _Trainer:
         if not valid.targets.label_columns:
             return {}
         metric, team = self._recipe.stopping_metric(), Team.of(self._job.threads)
-        scores = metric.reading(self.held_out_scores(first, first, valid))
+        scores = metric.reading(self._held_out_scores(first, first, valid))
         present = [name for name, labels in valid.targets.label_columns.items() if labels.any()]
         scorers = {name: metric.bind(valid.targets.of_label(name)) for name in present}
         return {name: scorer.mean(scorer.per_query(scores, team)) for name, scorer in scorers.items()}
 
-    def held_out_scores(self, first: _Run, final: _Run, valid: RankingData) -> np.ndarray:
+    def calibrator(self, first: _Run, final: _Run, valid: RankingData | None) -> Calibrator | None:
+        recipe = self._recipe
+        if valid is not None and recipe.calibration is not None:
+            return fit_calibrator(recipe.calibration, self._held_out_scores(first, final, valid), valid.targets)
+        return Calibrator() if recipe.calibrated_loss and not recipe.shares else None
+
+    def _held_out_scores(self, first: _Run, final: _Run, valid: RankingData) -> np.ndarray:
         """Only the first model never saw these rows. Its scores are moved to the final model's level and spread."""
 
         def scores(run: _Run, data: RankingData, step: int = 1) -> np.ndarray:
@@ -204,6 +216,11 @@ class _Trainer:
         before, after = (scores(run, self._data, 1 + len(self._data.labels) // 50_000) for run in (first, final))
         stretch = after.std() / before.std() if before.std() else 1.0
         return (scores(first, valid) - before.mean()) * stretch + after.mean()
+
+
+def first_score(recipe: Recipe, params: dict[str, Any], targets: Targets) -> float:
+    needed = recipe.calibrated_loss and recipe.init_model is None and not params.get("linear_tree")
+    return _base_logit(merged(targets, recipe.shares)) if needed else 0.0
 
 
 def _base_logit(targets: Targets) -> float:

@@ -1,1 +1,1 @@
-"""Training on a Dask cluster, through the hosts' own Dask support."""
+"""Training on a Dask cluster, through the hosts' own networks."""

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from distributed import Client
+from distributed import Client, as_completed
+
+from gbrank.hosts.dask.partitions import Partitions
 
 
 def watched(client: Client, work: Callable[[], Any]) -> Any:
@@ -34,5 +36,20 @@ def watched(client: Client, work: Callable[[], Any]) -> Any:
             return result.result()
 
 
-def trainer(host: str) -> Callable[..., Any]:
-    return importlib.import_module(f"gbrank.hosts.dask.{host}").train
+def together(parts: Partitions, host: str, params: dict[str, Any], work: Callable[..., Any], *per_part: Any) -> Any:
+    """The first result of `work(partition, params, threads, ...)`, which all the workers run at once.
+
+    Each worker has one partition. Meanwhile the host's runs are joined, so that they grow the same trees from all rows.
+    """
+    network = importlib.import_module(f"gbrank.hosts.dask.{host}")
+    joined, seats, threads = network.joined, network.seats(parts.client, parts.workers, params), parts.client.nthreads()
+
+    def run(data: Any, seat: Any, worker: str, first: bool, *more: Any) -> Any:
+        with joined(seat, params) as own_params:
+            result = work(data, own_params, threads[worker], *more)
+        return result if first else None
+
+    futures = parts.submit(run, seats, parts.workers, [one == parts.workers[0] for one in parts.workers], *per_part)
+    for future in as_completed(futures, loop=parts.client.loop):
+        future.result()  # One worker's error may leave the others waiting.
+    return futures[0].result()

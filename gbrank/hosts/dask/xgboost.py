@@ -1,43 +1,30 @@
-"""XGBoost on a cluster."""
+"""XGBoost's network between a cluster's workers."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlparse
 
-import numpy as np
-from xgboost import dask as xgboost_dask
-
-from gbrank.core.targets import query_of_rows
-from gbrank.data.schema import Schema
-from gbrank.hosts.callbacks import Fields
-from gbrank.hosts.dask.partitions import Partitions
-from gbrank.hosts.xgboost.adapters import XGBoostObjective
-from gbrank.hosts.xgboost.booster import feature_types
-from gbrank.hosts.xgboost.params import CUSTOM_OBJECTIVE
-from gbrank.losses import Loss
+from xgboost.collective import CommunicatorContext
+from xgboost.tracker import RabitTracker
 
 
-class _Worker(XGBoostObjective):
-    """Reads its side data where `attach` keeps propensities, since XGBoost on Dask refuses weights beside query ids."""
-
-    sees_all_rows = False
-    role = "weight"
-
-    def gradients(self, scores: np.ndarray, fields: Fields, booster: Any, dataset: Any) -> Any:
-        values = fields.pop("propensity", None)
-        return super().gradients(scores, fields | {self.role: values}, booster, dataset)
+def seats(client: Any, workers: list[str], params: dict[str, Any]) -> list[dict[str, Any]]:
+    """For each worker: how to reach the tracker, which runs beside the first."""
+    address = client.run(_start_tracker, urlparse(workers[0]).hostname, len(workers), workers=workers[:1])[workers[0]]
+    return [address | {"dmlc_task_id": f"{rank:06}"} for rank in range(len(workers))]
 
 
-def train(parts: Partitions, loss: Loss, params: dict[str, Any], trees: int, seed: int, schema: Schema) -> Any:
-    objective = _Worker(loss)
-    objective.role = parts.role
-    firsts = np.cumsum([0, *parts.queries[:-1]]).tolist()  # Rising ids, which XGBoost demands.
-    matrix = xgboost_dask.DaskDMatrix(
-        parts.client,
-        parts.features(),
-        parts.per_row(lambda data: data.labels),
-        qid=parts.per_row(lambda data, first: first + query_of_rows(data.group), firsts),
-        label_lower_bound=parts.channel_values(),
-        feature_types=feature_types(schema),
-        enable_categorical=True,
-    )
-    settings = CUSTOM_OBJECTIVE | {"seed": seed} | params
-    return xgboost_dask.train(parts.client, settings, matrix, trees, obj=objective)["booster"]
+def _start_tracker(host: str, count: int) -> dict[str, Any]:
+    tracker = RabitTracker(count, host, sortby="task")
+    tracker.start()
+    address = tracker.worker_args()
+    threading.Thread(target=tracker.wait_for, daemon=True).start()
+    return address
+
+
+@contextmanager
+def joined(seat: dict[str, Any], params: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    with CommunicatorContext(**seat):
+        yield params
