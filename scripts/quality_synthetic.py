@@ -1,17 +1,13 @@
-"""Quality checks on synthetic data, whose truth is known.
+"""Whether a known confusion matrix helps, on synthetic data.
 
-python scripts/quality_synthetic.py [large] [confusion]
+python scripts/quality_synthetic.py
 """
-
-import sys
 
 import numpy as np
 from timing import THREADS, print_table
 
 import gbrank
-from gbrank.experiment.config import ModelConfig
 from gbrank.metrics.significance import paired_difference
-from gbrank.model.training import fit
 
 
 def per_query(scores, data):
@@ -21,18 +17,6 @@ def per_query(scores, data):
 def row(name, values, reference):
     gap = paired_difference(values, reference)
     return [name, f"{np.nanmean(values):.4f}", "" if values is reference else f"{gap.mean:+.4f} ± {gap.margin():.4f}"]
-
-
-def large():
-    """A million rows, of which every model holds out the same to stop on, and new queries to test on."""
-    train, test, rows, reference = gbrank.synthetic(40_000, seed=2), gbrank.synthetic(10_000, seed=3), [], None
-    for options in ({}, {"host": "xgboost"}, {"objective": "lambdarank"}, {"host": "catboost"}):
-        model = ModelConfig(**options, refit=False)
-        result = fit(model.recipe(n_jobs=THREADS), train)
-        values = per_query(result.model.predict(test.table), test)
-        reference = values if reference is None else reference
-        rows.append([*row(model.name, values, reference), str(result.model.trees)])
-    print_table("A million synthetic rows", ["Model", "NDCG@10", "Against the first row", "Trees"], rows)
 
 
 def confusion():
@@ -58,6 +42,4 @@ def confusion():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (large, confusion)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    confusion()

@@ -288,3 +288,15 @@ def test_ids_stay_whole_or_are_refused(write):
     with pytest.raises(ValueError, match="doc_id column could be any of"):
         read(write(text.replace(",a", ",item_id")))
     assert read(write("1 qid:1 1:20000001\n"), categorical="f1").schema.categories == {"f1": ["20000001"]}
+
+
+def test_a_large_file_read_in_parts_is_the_same(tmp_path, monkeypatch):
+    frame = pl.read_csv(CSV.encode()).with_columns(pl.col("bm25").cast(pl.Float32), shop=pl.Series(["b", None, "a"]))
+    frame.with_columns(pl.Series("^fine.*$", [0.1, 0.2, 0.3]), size=pl.Series([7, 5, 7])).write_parquet(
+        tmp_path / "a.pq"
+    )
+    whole = read(tmp_path / "a.pq", categorical="size")
+    monkeypatch.setattr("gbrank.data.readers.table._BATCH_CELLS", 3)
+    parts = read(tmp_path / "a.pq", categorical="size")
+    assert parts.schema == whole.schema and parts.features[:, 3].tolist() == [0.1, 0.2, 0.3]
+    np.testing.assert_array_equal(parts.features, whole.features)

@@ -117,7 +117,7 @@ def read_columns(path: Path, columns: Columns, optional: Collection[str] = ()) -
         require_polars()
         if path.name.lower().endswith(_JSON_SUFFIXES):
             return with_side_files(from_table(read_json_lines(path, columns, optional), columns, optional), path)
-        return from_table(Table(_typed_frame(path)), columns, optional)
+        return from_table(_typed_table(path), columns, optional)
 
 
 def is_table(path: Path) -> bool:
@@ -125,15 +125,16 @@ def is_table(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith(PARQUET_SUFFIXES + _ARROW_SUFFIXES + _JSON_SUFFIXES)
 
 
-def _typed_frame(path: Path) -> pl.DataFrame:
+def _typed_table(path: Path) -> Table:
     if path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES:
         source = path / "**" / "*.parquet" if path.is_dir() else path
-        return pl.read_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
+        scan = pl.scan_parquet(source, glob=path.is_dir(), hive_partitioning=path.is_dir())
+        return Table(pl.DataFrame(schema=scan.collect_schema()), scan=scan)
     content = path.read_bytes()
     if not content.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         raise ValueError("the file is not Arrow (Feather 2), as its name says.")
     try:
-        return pl.read_ipc(content) if content.startswith(b"ARROW1") else pl.read_ipc_stream(content)
+        return Table(pl.read_ipc(content) if content.startswith(b"ARROW1") else pl.read_ipc_stream(content))
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise ValueError(f"the file is truncated or damaged. ({error})") from error
 
