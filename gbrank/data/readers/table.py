@@ -86,11 +86,8 @@ def _encoded(scan: pl.LazyFrame, layout: Layout, rows: int) -> Encoded:
     names, step = layout.features, max(_BATCH_CELLS // rows, 1)
     if len(names) <= step or not set(layout.categorical) <= set(names):
         return Schema.learn(_collected(scan, names), layout.categorical)
-    matrix, categories, spellings = (
-        np.empty((rows, len(names)), np.float32, order="F"),
-        dict[str, Any](),
-        dict[str, Any](),
-    )
+    matrix: np.ndarray = np.empty((rows, len(names)), np.float32, order="F")
+    categories, spellings = dict[str, Any](), dict[str, Any]()
     for start in range(0, len(names), step):
         some = names[start : start + step]
         part = Schema.learn(_collected(scan, some), [name for name in some if name in layout.categorical])
