@@ -1,4 +1,4 @@
-"""Small datasets and helpers that many tests share."""
+"""Small datasets and functions that many tests share."""
 
 import os
 import subprocess
