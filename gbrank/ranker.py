@@ -22,7 +22,7 @@ from gbrank.data.schema import Encoded, Schema
 from gbrank.hosts.registry import get_host
 from gbrank.losses import as_loss
 from gbrank.metrics import as_metric
-from gbrank.model.blend import blended_scorer, shares_of
+from gbrank.model.blend import blended_scorer, in_order_of, shares_of
 from gbrank.model.distributed import fit_distributed
 from gbrank.model.earlier import as_model
 from gbrank.model.explain import explain
@@ -371,8 +371,9 @@ class Ranker(Options, BaseEstimator):
         data = with_learned_propensity(data, data, 0, self.n_jobs)
         metric = as_metric(self.metric or "ndcg@10", self.gain or self.gain_, max_label=self.max_label)
         with naming_rows(data.source_rows):
-            shares = shares_of(model.label_shares, data.targets) if data.targets.label_columns else None
-            scorer = blended_scorer(metric, data.targets, shares)
+            targets = in_order_of(self.chosen_.get("labels", []), data.targets)
+            shares = shares_of(model.label_shares, targets) if targets.label_columns else None
+            scorer = blended_scorer(metric, targets, shares)
         scores = self.predict(data.table, data.qid, init_score=data.columns.get("init_score"))
         scores = metric.reading(scores, model.probabilities)
         return scorer.mean(scorer.per_query(scores, Team.of(self.n_jobs))) * (1 if metric.maximize else -1)

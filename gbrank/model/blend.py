@@ -1,6 +1,6 @@
 """Several labels at once, such as clicks and purchases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,14 @@ def shares_of(label_weights: Any, targets: Targets) -> Shares | None:
     if not weights.any():
         raise ValueError("label_weights are all 0.")
     return tuple((weights / weights.sum()).tolist())
+
+
+def in_order_of(names: list[str], targets: Targets) -> Targets:
+    """Labels are matched by name where they have the same names, and otherwise by position."""
+    columns = targets.label_columns
+    if not columns or set(columns) != set(names):
+        return targets
+    return replace(targets, labels=columns[names[0]], label_columns={name: columns[name] for name in names})
 
 
 def by_label(targets: Targets, shares: Shares | None) -> list[tuple[float, Targets]]:

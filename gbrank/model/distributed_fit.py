@@ -81,7 +81,7 @@ def fit_partitions(recipe: Recipe, read: Callable[[], Partitions]) -> Fit:
     if earlier is None:
         ids = _statistics(recipe, columns if learns_ids(recipe) else [], queries, sample)
     else:
-        ids = frozen_ids(earlier, sample, columns, marks)
+        ids = frozen_ids(earlier, recipe, sample, columns, marks)
     if not any(ids.values()) and len(ids) == len(sample.feature_names):
         ids = {}  # The host needs some column.
     inputs, valid = Inputs(recipe, sample, ids), queries.valid

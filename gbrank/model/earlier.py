@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gbrank.data.categories import are_own_codes
 from gbrank.data.ranking_data import RankingData
@@ -14,6 +15,7 @@ from gbrank.model.ids import LEFT_OUT, Statistic, codes_of, id_columns
 from gbrank.model.model import Model
 from gbrank.model.recipe import Recipe
 
+_EXACT_IN_FLOATS = 2**53
 _MARKS = 64
 _MARKED_FEATURES = 4
 
@@ -34,6 +36,13 @@ def check_fits(earlier: Model, recipe: Recipe, data: RankingData) -> None:
         raise ValueError(f"init_model has query_features={earlier.query_features!r}. Give this fit the same.")
     if recipe.own_loss is None or get_host(recipe.host).forest(earlier.booster) is None:
         raise ValueError("init_model needs one of gbrank's losses, not a host's own objective.")
+    if earlier.id_memory and not _takes_statistics(recipe):
+        raise ValueError(
+            f"init_model has statistics of {list(earlier.id_memory['columns'])}, so it cannot go on with linear_tree, "
+            "zero_as_missing or forced splits or bins."
+        )
+    if known.categories and sparse.issparse(data.features):
+        raise ValueError("init_model has categorical columns, which a sparse matrix cannot. Pass a dataframe.")
     if earlier.needs_init_score != ("init_score" in data.columns):
         raise ValueError(
             f"init_model was trained {'with' if earlier.needs_init_score else 'without'} init_score. Do the same."
@@ -44,12 +53,21 @@ def check_fits(earlier: Model, recipe: Recipe, data: RankingData) -> None:
         raise ValueError(f"init_model has other columns than this data: {which}.")
 
 
+def _takes_statistics(recipe: Recipe) -> bool:
+    return get_host(recipe.host).is_plain_sum(recipe.given_params("cluster"))
+
+
 def on_top_of(earlier: Model, data: RankingData, threads: int) -> tuple[RankingData, dict[str, float]]:
     """The data in the model's codes and starting from its scores, and each column's share of rows with a new value."""
     known, given = earlier.schema, data.schema
     if not (known.named and given.named):
         categories = {known.names[index]: given.categories[given.names[index]] for index in given.categorical}
         given = replace(given, names=known.names, categories=categories)
+    for name in known.categories.keys() - given.categories.keys():
+        if (np.abs(data.features[:, given.names.index(name)]) >= _EXACT_IN_FLOATS).any():
+            raise ValueError(
+                f"init_model has {name!r} as a category. List it in categorical again: as numbers, its ids are rounded."
+            )
     features, unseen = known.encode(replace(data.table, schema=given)), {}
     for index in known.categorical:
         if known.categories[name := known.names[index]]:
@@ -80,12 +98,14 @@ def id_memory(
 
 
 def frozen_ids(
-    earlier: Model, data: RankingData, columns: list[int] | None = None, marks: np.ndarray | None = None
+    earlier: Model, recipe: Recipe, data: RankingData, columns: list[int] | None = None, marks: np.ndarray | None = None
 ) -> dict[int, Statistic | None]:
     """The earlier statistics. They hold the labels of the queries that made them, so on those they are left out.
 
     Where `data` is only a sample, `columns` and `marks` are the id columns and the marks of the whole table.
     """
+    if not _takes_statistics(recipe):
+        return {}
     memory = earlier.id_memory or {"columns": {}, "queries": []}
     columns, remembered = id_columns(data) if columns is None else columns, np.array(memory["queries"], np.uint64)
     seen_before = bool(memory["columns"]) and np.isin(remembered, marks_of(data) if marks is None else marks).any()

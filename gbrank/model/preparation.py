@@ -11,7 +11,7 @@ from gbrank.core.targets import Targets
 from gbrank.data.folds import held_out, latest
 from gbrank.data.ranking_data import RankingData
 from gbrank.losses import Loss
-from gbrank.model.blend import by_label, merged
+from gbrank.model.blend import by_label, in_order_of, merged
 from gbrank.model.recipe import Recipe
 from gbrank.simd.threads import Team
 
@@ -46,7 +46,8 @@ def prepared(recipe: Recipe, data: RankingData, validation: RankingData | np.nda
             )
         if len(validation.targets.label_columns or ()) not in (0, len(recipe.shares or ())):
             raise ValueError("The validation data must have one label, or the same ones as the training data.")
-        return Queries(data, valid=validation)
+        labels = in_order_of(list(data.targets.label_columns or ()), validation.targets)
+        return Queries(data, valid=replace(validation, targets=labels))
     held = validation
     if held is None:
         held = held_out_queries(recipe, labels_vary(recipe, data), data.targets.query_times, data.units)
@@ -82,7 +83,7 @@ def needed_queries(recipe: Recipe, data: RankingData, whole: bool = True) -> np.
         if whole:  # A part of a table may well have nothing to teach.
             loss.check_learnable(data.targets)
         if recipe.calibration is not None or recipe.stopping_metric().takes_probabilities:
-            return np.ones(len(data.group), bool)
+            return _weighs(data.targets)
         return loss.teaches(data.targets)
 
 
@@ -117,7 +118,13 @@ def with_curvature(targets: Targets, usual: float) -> Targets:
 
 
 def labels_vary(recipe: Recipe, data: RankingData) -> np.ndarray:
-    return data.targets.varies(merged(data.targets, recipe.shares).labels)
+    """A mask of the queries that can tell models apart. One that weighs nothing cannot."""
+    return data.targets.varies(merged(data.targets, recipe.shares).labels) & _weighs(data.targets)
+
+
+def _weighs(targets: Targets) -> np.ndarray:
+    weights = targets.weights()
+    return np.ones(len(targets.sizes), bool) if weights is None else targets.per_query(np.maximum, weights) > 0
 
 
 def held_out_queries(
@@ -136,5 +143,7 @@ def held_out_queries(
     # The latest time holds most of the queries, so only some of them can be held out.
     newest = times == times[useful].max()
     held = np.zeros(len(times), bool)
+    if len(np.unique(units[newest & useful])) < 2:  # They share one key, which cannot be on both sides.
+        return None
     held[newest] = held_out(units[newest], fraction, recipe.random_state, useful[newest])
     return held

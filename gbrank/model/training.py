@@ -78,7 +78,7 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     bias = {}
     if "position" in one_label.columns and (columns or queries.held is not None or queries.valid):
         bias = learned_bias(one_label, recipe.random_state, recipe.threads)
-    ids = _statistics(recipe, columns, queries, bias) if earlier is None else frozen_ids(earlier, queries.data)
+    ids = _statistics(recipe, columns, queries, bias) if earlier is None else frozen_ids(earlier, recipe, queries.data)
     if not any(ids.values()) and len(ids) == len(data.feature_names):
         ids = {}  # The host needs some column.
     inputs = Inputs(recipe, queries.data, ids)
@@ -91,6 +91,7 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     chosen |= choices(trainer.params, first.trees, final.trees, queries.data.feature_names, ids)
     by_label = trainer.by_label(first, with_propensity(valid, bias)) if valid and trainer.curve else {}
     chosen |= {"interrupted": True} if progress.interrupted else {}
+    chosen |= {"labels": list(queries.data.targets.label_columns or ())} if recipe.shares else {}
     facts |= {"chosen": as_json(chosen), "label_shares": recipe.shares}
     facts["position_bias"] = {} if final.loss is None else final.loss.position_bias
     facts["id_memory"] = id_memory(queries.data, ids) if earlier is None else earlier.id_memory
