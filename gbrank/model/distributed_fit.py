@@ -6,6 +6,7 @@ This process decides, from a few numbers for each query, and the workers do what
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,13 +78,14 @@ def fit_partitions(recipe: Recipe, read: Callable[[], Partitions]) -> Fit:
     parts, held = queries.parts, queries.held
     sample = parts.on(0, lambda data: data.take(data.offsets[:-1] < _SAMPLED_ROWS))
     evidence = Evidence.together(parts.each(Evidence.totals), queries.units, sample.columns)
-    columns, marks = id_columns_among(parts.each(some_codes)), np.sort(np.concatenate(parts.each(marks_of)))
+    columns = id_columns_among(parts.each(some_codes))
     if earlier is None:
         ids = _statistics(recipe, columns if learns_ids(recipe) else [], queries, sample)
     else:
-        ids = frozen_ids(earlier, recipe, sample, columns, marks)
+        ids = frozen_ids(earlier, recipe, sample, columns, partial(_marks, parts))
     if not any(ids.values()) and len(ids) == len(sample.feature_names):
         ids = {}  # The host needs some column.
+    facts["id_memory"] = id_memory(sample, ids, partial(_marks, parts)) if earlier is None else earlier.id_memory
     inputs, valid = Inputs(recipe, sample, ids), queries.valid
     params, parts = inputs.host_params(recipe.host_params(evidence, "cluster")), _for_host(recipe, parts, ids)
     del queries
@@ -103,10 +105,13 @@ def fit_partitions(recipe: Recipe, read: Callable[[], Partitions]) -> Fit:
     trained = together(parts, recipe.host, params, train, masks, copies)
     chosen |= choices(params, trained.first_trees, trained.trees, sample.feature_names, ids)
     facts |= {"chosen": as_json(chosen), "calibrator": trained.calibrator}
-    facts["id_memory"] = id_memory(sample, ids, marks) if earlier is None else earlier.id_memory
     features = np.vstack([inputs.of(sample, in_training=False).features, *gaps])
     model = inputs.model(trained.booster, trained.trees, features, earlier, **facts)
     return Fit(model, trained.curve, [], time.perf_counter() - began, {})
+
+
+def _marks(parts: Partitions, ids: list[str]) -> np.ndarray:
+    return np.sort(np.concatenate(parts.each(partial(marks_of, ids=ids))))
 
 
 def _loss(recipe: Recipe) -> Loss:

@@ -1,6 +1,9 @@
 """Going on from an earlier model. Its trees stay as they are, and so do its columns and the codes of its ids."""
 
+import zlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from gbrank.model.recipe import Recipe
 _EXACT_IN_FLOATS = 2**53
 _MARKS = 64
 _MARKED_FEATURES = 4
+Marks = Callable[[list[str]], np.ndarray]  # `marks_of` a whole table.
 
 
 def as_model(source: Any) -> Model:
@@ -78,27 +82,28 @@ def on_top_of(earlier: Model, data: RankingData, threads: int) -> tuple[RankingD
     return data.with_columns(init_score=scores), unseen
 
 
-def marks_of(data: RankingData) -> np.ndarray:
-    """A hash of each query's labels and first numbers, in rising order. Any two fits agree on the lowest."""
+def marks_of(data: RankingData, ids: list[str]) -> np.ndarray:
+    """A hash of each query's labels, first numbers and `ids`, in rising order. Any two fits agree on the lowest."""
     numeric = [index for index, name in enumerate(data.feature_names) if name not in data.schema.categories]
     columns = [data.labels, *(data.features[:, index] for index in numeric[:_MARKED_FEATURES])]
+    for name in sorted(ids):  # By their text, since a fit renumbers them.
+        hashes = np.array([*(zlib.crc32(ascii(text).encode()) for text in data.schema.categories[name]), -1], float)
+        columns.append(hashes[codes_of(data, data.feature_names.index(name))])
     return np.sort(list(slate_hashes(columns, data.offsets))[-1] >> np.uint64(12))  # JSON holds 53 bits.
 
 
-def id_memory(
-    data: RankingData, ids: dict[int, Statistic | None], marks: np.ndarray | None = None
-) -> dict[str, Any] | None:
+def id_memory(data: RankingData, ids: dict[int, Statistic | None], marks: Marks | None = None) -> dict[str, Any] | None:
     """What a later fit needs in order to split on these id columns again, as JSON. `marks` are by default its own."""
     statistics = {data.feature_names[column]: one for column, one in ids.items() if one is not None}
     own_codes = [name for name in statistics if are_own_codes(data.schema.categories[name])]  # Others are in order.
     kept = {name: one.by_code.tolist() if name in own_codes else None for name, one in statistics.items()}
     if not kept:
         return None
-    return {"columns": kept, "queries": (marks_of(data) if marks is None else marks)[:_MARKS].tolist()}
+    return {"columns": kept, "queries": (marks or partial(marks_of, data))(list(kept))[:_MARKS].tolist()}
 
 
 def frozen_ids(
-    earlier: Model, recipe: Recipe, data: RankingData, columns: list[int] | None = None, marks: np.ndarray | None = None
+    earlier: Model, recipe: Recipe, data: RankingData, columns: list[int] | None = None, marks: Marks | None = None
 ) -> dict[int, Statistic | None]:
     """The earlier statistics. They hold the labels of the queries that made them, so on those they are left out.
 
@@ -108,7 +113,8 @@ def frozen_ids(
         return {}
     memory = earlier.id_memory or {"columns": {}, "queries": []}
     columns, remembered = id_columns(data) if columns is None else columns, np.array(memory["queries"], np.uint64)
-    seen_before = bool(memory["columns"]) and np.isin(remembered, marks_of(data) if marks is None else marks).any()
+    marks = marks or partial(marks_of, data)
+    seen_before = bool(memory["columns"]) and np.isin(remembered, marks(list(memory["columns"]))).any()
     dropped = [name for name, how in (earlier.chosen or {}).get("id_columns", {}).items() if how == LEFT_OUT]
     ids: dict[int, Statistic | None] = dict.fromkeys([*columns, *map(data.feature_names.index, dropped)])
     for name, stored in memory["columns"].items():

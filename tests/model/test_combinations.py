@@ -76,3 +76,12 @@ def test_going_on_from_categories_refuses_a_sparse_matrix():
     first = short(categorical=["item"]).fit(X, y, QID)
     with pytest.raises(ValueError, match="sparse matrix"):
         short().fit(sparse.csr_matrix(X.to_numpy()), y, QID, init_model=first)
+
+
+@pytest.mark.parametrize(("seed", "use"), [(0, "left out"), (1, "as in init_model")])
+def test_new_queries_with_coarse_features_do_not_pass_for_old_ones(seed, use):
+    def coarse(X, y):
+        return pd.DataFrame({"item": X.item.map("i{}".format), "mobile": QID % 2}), y, QID
+
+    second = short().fit(*coarse(*log(seed)), init_model=short().fit(*coarse(*log())))
+    assert second.chosen_["id_columns"] == {"item": use}
