@@ -15,7 +15,7 @@ import lightgbm as lgb
 import numpy as np
 import polars as pl
 import xgboost as xgb
-from timing import SHAPES, THREADS, print_table, seconds, shaped
+from timing import THREADS, print_table, seconds, shaped
 
 import gbrank
 from gbrank.core.query_ids import Grouping
@@ -37,6 +37,8 @@ def write_files(data, folder):
     frame = pl.DataFrame(data.features, data.feature_names).with_columns(qid=data.qid, label=data.labels)
     frame.write_csv(folder / "rows.csv", float_precision=5)
     frame.write_parquet(folder / "rows.parquet")
+    frame.write_ipc(folder / "rows.arrow")
+    frame.write_ndjson(folder / "rows.jsonl")
     cells = [pl.format(name[1:] + ":{}", pl.col(name).round(5)).alias(name) for name in data.feature_names]
     frame.select("label", pl.format("qid:{}", "qid").alias("qid"), *cells).write_csv(
         folder / "rows.txt", separator=" ", include_header=False
@@ -60,9 +62,12 @@ def interfaces(data, folder):
     objectives = gbrank.lightgbm_objective("yetirank"), gbrank.xgboost_objective("yetirank")
     metric = gbrank.lightgbm_metric()
     write_files(data, folder)
+    items = pl.Series(np.random.default_rng(0).zipf(1.3, len(y)) % max(len(y) // 10, 20)).cast(pl.String)
+    with_ids, goals = frame.with_columns(item=items), np.column_stack([y > 0, y > 1])
     return {
         "YetiRank.grad_hess": lambda: gbrank.YetiRank().grad_hess(scores, y, data.group),
         "LambdaRank.grad_hess": lambda: gbrank.LambdaRank().grad_hess(scores, y, data.group),
+        "LambdaLoss.grad_hess": lambda: gbrank.LambdaLoss().grad_hess(scores, y, data.group),
         "BPR.grad_hess": lambda: gbrank.BPR().grad_hess(scores, y, data.group),
         "lightgbm_objective": lambda: objectives[0](scores, dataset),
         "xgboost_objective": lambda: objectives[1](X[:, 0], matrix),
@@ -73,10 +78,18 @@ def interfaces(data, folder):
         "Ranker.fit, 20 trees": lambda: gbrank.Ranker(**FIT).fit(X, y, qid),
         "Ranker.fit, XGBoost": lambda: gbrank.Ranker(host="xgboost", **FIT).fit(X, y, qid),
         "Ranker.fit, query_features": lambda: gbrank.Ranker(query_features="zscore", **FIT).fit(X, y, qid),
+        "Ranker.fit, ids and time": lambda: gbrank.Ranker(**FIT).fit(with_ids, y, qid, time=qid // 50),
+        "Ranker.fit, init_model": lambda: gbrank.Ranker(**FIT).fit(X, y, qid, init_model=ranker),
+        "Ranker.fit, two labels": lambda: gbrank.Ranker(**FIT).fit(X, goals, qid, label_weights=[1, 3]),
+        "Ranker.predict, array": lambda: ranker.predict(X),
         "Ranker.predict, polars": lambda: ranker.predict(frame),
+        "Ranker.explain, a hundredth of the rows": lambda: ranker.explain(X[: len(X) // 100]),
+        "compare, two rankings": lambda: gbrank.compare({"a": scores, "b": X[:, 1]}, y, qid),
         "read, LETOR": lambda: gbrank.read(folder / "rows.txt"),
         "read, CSV": lambda: gbrank.read(folder / "rows.csv"),
         "read, Parquet": lambda: gbrank.read(folder / "rows.parquet"),
+        "read, Arrow": lambda: gbrank.read(folder / "rows.arrow"),
+        "read, JSON Lines": lambda: gbrank.read(folder / "rows.jsonl"),
         "plackett_luce": lambda: gbrank.plackett_luce(scores, qid),
         "epsilon_greedy": lambda: gbrank.epsilon_greedy(scores, qid),
         "estimate_examination": lambda: gbrank.estimate_examination(position, y > 0, qid),
@@ -84,19 +97,20 @@ def interfaces(data, folder):
 
 
 def sizes():
-    """The least of ten calls, or of two fits. The cases take turns, so a slow spell falls on all of them."""
-    cases = {f"mixed, {rows:,}": mixed(rows) for rows in SIZES}
-    cases |= {f"{shape}, 300,000": shaped(shape, SIZES[1], 20) for shape in SHAPES}
+    """The least of three calls, or one call for those that take seconds. The first, smallest case loads the kernels."""
+    cases = {f"{rows:,} rows": mixed(rows) for rows in SIZES}
     rows = []
     with ExitStack() as stack:
         calls = [interfaces(data, Path(stack.enter_context(tempfile.TemporaryDirectory()))) for data in cases.values()]
         for name in calls[0]:
-            turns = [
-                [seconds(case[name]) for case in calls for _ in range(2)] for _ in range(1 if "fit" in name else 5)
+            calls[0][name]()
+            times = [seconds(case[name]) for case in calls]
+            times = [
+                t if t > 1 else min(t, seconds(case[name]), seconds(case[name]))
+                for t, case in zip(times, calls, strict=True)
             ]
-            times = np.reshape(turns, (len(turns), len(calls), 2)).min(axis=(0, 2))
-            shown = [f"{t * 1e3:,.2f}" if t < 0.01 else f"{t * 1e3:,.0f}" for t in times]
-            rows.append([name, *shown, f"{times[2] / times[1]:.1f}×"])
+            shown = [f"{t * 1e3:,.1f}" if t < 0.01 else f"{t * 1e3:,.0f}" for t in times]
+            rows.append([name, *shown, f"{times[2] / times[1]:.0f}×"])
     print_table("Milliseconds a call, 20 features", ["Interface", *cases, "10× the rows"], rows)
 
 
