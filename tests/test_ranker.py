@@ -221,3 +221,11 @@ def test_categories_that_lost_their_leading_zeros_match_unless_two_could_be_mean
 def test_a_fit_takes_the_idle_cores(busy, cells, threads, monkeypatch):
     monkeypatch.setattr("psutil.cpu_percent", lambda seconds, percpu: [busy, 3])
     assert threads_for(cells) == usable_threads(threads)
+
+
+def test_xgboosts_late_trees_see_every_feature_unless_the_share_was_given():
+    X, y, qid, _ = toy()
+    ranker = Ranker(host="xgboost", validation_fraction=0, max_trees=410)
+    late, given = (ranker.set_params(params=one).fit(X, y, qid).booster_ for one in ({}, {"colsample_bylevel": 0.3}))
+    np.testing.assert_array_equal(late[:400].inplace_predict(X), given[:400].inplace_predict(X))
+    assert not np.allclose(late.inplace_predict(X), given.inplace_predict(X))

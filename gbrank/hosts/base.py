@@ -42,6 +42,7 @@ class Job:
     seed: int
     valid: RankingData | None = None  # Without it, `watch` gets the scores of `train`.
     watch: Watcher | None = None
+    given: Collection[str] = ()  # The parameters that are the caller's, and not the preset's.
     start: float = 0.0  # The score before the first tree. It becomes part of the model.
     on_tree: Callable[[int], bool] = lambda trees: False  # Gets the count after `watch`, and can end the run.
 

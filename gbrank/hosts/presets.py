@@ -7,6 +7,7 @@ from gbrank.core.checks import check_count
 
 _ROWS_PER_QUERY = 30  # Assumed where only rows are known.
 _USUAL_QUERIES = 2000
+USUAL_LENGTH = 400  # A run on few queries that outlasts this has signal to spare, and needs less randomness.
 
 
 def query_count(n_rows: int | None, n_queries: int | None) -> float:
@@ -36,7 +37,7 @@ GOING_ON = Schedule(20, 30)  # For trees on top of an earlier model's, which hav
 
 def schedule_for(queries: float) -> Schedule:
     """Few queries need many small steps, and give a noisy curve. They can afford the time."""
-    return Schedule(130, 30) if is_large(queries) else Schedule(400, 100)
+    return Schedule(130, 30) if is_large(queries) else Schedule(USUAL_LENGTH, 100)
 
 
 def is_tiny(n_rows: int | None) -> bool:

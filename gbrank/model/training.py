@@ -136,7 +136,10 @@ class Trainer:
         self.params, self.stopped_at, self._progress = params, 0.0, progress
         self.curve: list[float] = []
         start = first_score(recipe, params, data.targets)
-        self._job = Job(data, "", params, recipe.max_trees, recipe.threads, recipe.random_state, start=start)
+        given = tuple(recipe.given_params("cluster"))
+        self._job = Job(
+            data, "", params, recipe.max_trees, recipe.threads, recipe.random_state, start=start, given=given
+        )
 
     def as_worker(self, start: float, valid: RankingData | None) -> None:
         """With only some of the rows. Each worker measures all the held-out queries, so they all stop together."""

@@ -11,12 +11,12 @@ trees are exact, which is safe.
 import zlib
 from typing import Any
 
+from gbrank.hosts.presets import USUAL_LENGTH
 from gbrank.hosts.settings import is_set
 
 MIXING_SEED = 20_110_628
 _EXACT_EVERY = 4
 _FEATURE_SHARE = 0.2
-_USUAL_LENGTH = 400
 _MOST_STALLS = 3
 
 
@@ -40,7 +40,7 @@ class Mixer:
         # LightGBM drops a tree that found no split. The next one then gets every chance.
         stalled, self._tree = booster.current_iteration() == self._tree, booster.current_iteration()
         self._stalls += stalled
-        mixes = self._tree < _USUAL_LENGTH and not stalled and self._stalls < _MOST_STALLS
+        mixes = self._tree < USUAL_LENGTH and not stalled and self._stalls < _MOST_STALLS
         exact = (self._tree + 1) % _EXACT_EVERY == 0
         settings = {
             "extra_trees": mixes and not exact,

@@ -13,6 +13,7 @@ from scipy import sparse
 from gbrank.core.gains import gain_for, gains_of
 from gbrank.data.schema import Matrix, Schema
 from gbrank.hosts.base import Finish, Job, dense
+from gbrank.hosts.presets import USUAL_LENGTH
 from gbrank.hosts.xgboost.adapters import xgboost_team
 from gbrank.hosts.xgboost.file_check import checked_json
 from gbrank.hosts.xgboost.model_json import ModelJson, with_plain_base
@@ -62,6 +63,8 @@ def _train(job: Job) -> xgb.Booster:
     booster = xgb.Booster(params, matrices)
     team = xgboost_team(booster)
     for tree in range(job.trees):
+        if tree == USUAL_LENGTH and "colsample_bylevel" in params.keys() - job.given:
+            booster.set_param({"colsample_bylevel": 1})
         booster.update(matrices[0], tree, None if isinstance(objective, str) else lambda s, _: objective(s, team))
         enough = job.watch is not None and job.watch(booster.predict(matrices[-1], output_margin=True), team)
         if job.on_tree(tree + 1) or enough:
