@@ -34,3 +34,11 @@ def test_pickles_of_format_1_with_their_losses(name):
 def test_format_1_of_xgboost():
     scores = Ranker.load(HERE / "format_1_xgboost").predict(pl.DataFrame(RELEASED["rows"]))
     assert scores.tolist() == RELEASED["scores"]["xgboost"]
+
+
+@pytest.mark.parametrize("host", ["lightgbm", "xgboost"])
+def test_format_2(host):
+    """Synthetic rows with a missing value and an unseen category, and their scores when the folder was written."""
+    stored = json.loads((HERE / "format_2" / "expected.json").read_text())
+    scores = Ranker.load(HERE / "format_2" / host).predict(pl.DataFrame(stored["rows"]))
+    assert scores.tolist() == stored["scores"][host]
