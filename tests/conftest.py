@@ -6,6 +6,15 @@ from tests.support import toy
 
 
 @pytest.fixture
+def write(tmp_path):
+    def save(content, name="data.txt"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command in a folder that holds train.csv and test.csv. Returns its output, or its error message."""
     monkeypatch.chdir(tmp_path)

@@ -17,15 +17,6 @@ LETOR = "1 qid:7 1:0.5 2:1200\n0 qid:7 1:-1.25 2:nan\n2 qid:9 1:3e-2 2:4\n"
 FEATURES = [[0.5, 1200], [-1.25, np.nan], [0.03, 4]]
 
 
-@pytest.fixture
-def write(tmp_path):
-    def save(content, name="data.txt"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 def assert_clean(data):
     assert (data.qid.tolist(), data.labels.tolist(), data.group.tolist()) == ([7, 7, 9], [1, 0, 2], [2, 1])
     np.testing.assert_allclose(data.features, FEATURES, rtol=1e-7)

@@ -26,15 +26,6 @@ POOL = "1\t1\t5\t1\t9\n0\t1\t6\t2\t8\n0\t2\t7\t4\t9\n"
 CD = "0\tLabel\n1\tGroupId\n"
 
 
-@pytest.fixture
-def write(tmp_path):
-    def save(content, name="data.txt"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("last", [2, 50_000])
 @pytest.mark.parametrize("values", [[1_700_000_000, 1_700_000_020, 1_700_000_040], [2460000.01, 2460000.02, -7]])
 def test_10_letor_keeps_values_that_float32_would_merge(write, values, last):
