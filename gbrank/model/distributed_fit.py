@@ -30,7 +30,7 @@ from gbrank.model.model import Model
 from gbrank.model.options import as_json
 from gbrank.model.progress import FitProgress
 from gbrank.model.recipe import Recipe
-from gbrank.model.training import Fit, Trainer, choices, first_score, learns_ids
+from gbrank.model.training import Fit, Trainer, choices, first_score, learns_ids, leaving_a_column
 from gbrank.simd.threads import Team
 
 _SAMPLED_ROWS = 50_000
@@ -83,8 +83,7 @@ def fit_partitions(recipe: Recipe, read: Callable[[], Partitions]) -> Fit:
         ids = _statistics(recipe, columns if learns_ids(recipe) else [], queries, sample)
     else:
         ids = frozen_ids(earlier, recipe, sample, columns, partial(_marks, parts))
-    if not any(ids.values()) and len(ids) == len(sample.feature_names):
-        ids = {}  # The host needs some column.
+    ids = leaving_a_column(ids, sample)
     facts["id_memory"] = id_memory(sample, ids, partial(_marks, parts)) if earlier is None else earlier.id_memory
     inputs, valid = Inputs(recipe, sample, ids), queries.valid
     params, parts = inputs.host_params(recipe.host_params(evidence, "cluster")), _for_host(recipe, parts, ids)

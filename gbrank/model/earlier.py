@@ -40,7 +40,7 @@ def check_fits(earlier: Model, recipe: Recipe, data: RankingData) -> None:
         raise ValueError(f"init_model has query_features={earlier.query_features!r}. Give this fit the same.")
     if recipe.own_loss is None or get_host(recipe.host).forest(earlier.booster) is None:
         raise ValueError("init_model needs one of gbrank's losses, not a host's own objective.")
-    if earlier.id_memory and not _takes_statistics(recipe):
+    if earlier.id_memory and not recipe.is_plain_sum:
         raise ValueError(
             f"init_model has statistics of {list(earlier.id_memory['columns'])}, so it cannot go on with linear_tree, "
             "zero_as_missing or forced splits or bins."
@@ -55,10 +55,6 @@ def check_fits(earlier: Model, recipe: Recipe, data: RankingData) -> None:
     if other or len(known.names) != len(given.names):
         which = f"only one of them has {other[:10]}" if other else f"{len(known.names)} against {len(given.names)}"
         raise ValueError(f"init_model has other columns than this data: {which}.")
-
-
-def _takes_statistics(recipe: Recipe) -> bool:
-    return get_host(recipe.host).is_plain_sum(recipe.given_params("cluster"))
 
 
 def on_top_of(earlier: Model, data: RankingData, threads: int) -> tuple[RankingData, dict[str, float]]:
@@ -109,7 +105,7 @@ def frozen_ids(
 
     Where `data` is only a sample, `columns` and `marks` are the id columns and the marks of the whole table.
     """
-    if not _takes_statistics(recipe):
+    if not recipe.is_plain_sum:
         return {}
     memory = earlier.id_memory or {"columns": {}, "queries": []}
     columns, remembered = id_columns(data) if columns is None else columns, np.array(memory["queries"], np.uint64)

@@ -41,7 +41,7 @@ class Inputs:
         relative = np.array(relative_sources(data.schema, recipe.query_features), int)
         self._sources = np.append(np.arange(len(data.feature_names)), relative)
         self._kept = np.delete(np.arange(len(self._sources)), [i for i in self._ids if self._ids[i] is None])
-        if sparse.issparse(data.features) and self._host.is_plain_sum(recipe.given_params("cluster")):
+        if sparse.issparse(data.features) and recipe.is_plain_sum:
             self._kept = np.unique(data.features.indices) if data.features.nnz else self._kept[:1]
         self._too_fine = merged_by_float32(data.table)
         if self._too_fine and self._host.IN_FLOAT32:

@@ -71,6 +71,10 @@ class Recipe(Options):
         return self.own_loss is not None and self.own_loss.calibrated
 
     @property
+    def is_plain_sum(self) -> bool:
+        return get_host(self.host).is_plain_sum(self.given_params("cluster"))
+
+    @property
     def threads(self) -> int:
         return host_threads(self.n_jobs)
 

@@ -79,17 +79,17 @@ def _fit(recipe: Recipe, data: RankingData, validation: RankingData | np.ndarray
     if "position" in one_label.columns and (columns or queries.held is not None or queries.valid):
         bias = learned_bias(one_label, recipe.random_state, recipe.threads)
     ids = _statistics(recipe, columns, queries, bias) if earlier is None else frozen_ids(earlier, recipe, queries.data)
-    if not any(ids.values()) and len(ids) == len(data.feature_names):
-        ids = {}  # The host needs some column.
+    ids = leaving_a_column(ids, data)
     inputs = Inputs(recipe, queries.data, ids)
     data, valid = inputs.of(queries.data), queries.valid and inputs.of(queries.valid, in_training=False)
     valid = valid if queries.held is None else data.take(queries.held)
+    valid = valid and with_propensity(valid, bias)
     trainer = Trainer(recipe, inputs.host_params(recipe.host_params(evidence)), evidence, data, progress)
-    first, final = trainer.runs(queries.held, valid and with_propensity(valid, bias))
+    first, final = trainer.runs(queries.held, valid)
     curve_seconds = np.linspace(0, trainer.stopped_at - began, len(trainer.curve) + 1)[1:].tolist()
-    facts["calibrator"] = trainer.calibrator(first, final, valid and with_propensity(valid, bias))
+    facts["calibrator"] = trainer.calibrator(first, final, valid)
     chosen |= choices(trainer.params, first.trees, final.trees, queries.data.feature_names, ids)
-    by_label = trainer.by_label(first, with_propensity(valid, bias)) if valid and trainer.curve else {}
+    by_label = trainer.by_label(first, valid) if valid and trainer.curve else {}
     chosen |= {"interrupted": True} if progress.interrupted else {}
     chosen |= {"labels": list(queries.data.targets.label_columns or ())} if recipe.shares else {}
     facts |= {"chosen": as_json(chosen), "label_shares": recipe.shares}
@@ -106,9 +106,14 @@ def choices(
     return {"params": params, "trees_on_held_out": first_trees, "trees": trees, "id_columns": uses}
 
 
+def leaving_a_column(ids: dict[int, Statistic | None], data: RankingData) -> dict[int, Statistic | None]:
+    """The host needs some column, so where all would be left out, none is."""
+    return {} if not any(ids.values()) and len(ids) == len(data.feature_names) else ids
+
+
 def learns_ids(recipe: Recipe) -> bool:
     """A host's own objective keeps the host's categorical splits, as its users would."""
-    return recipe.preset and get_host(recipe.host).is_plain_sum(recipe.given_params("cluster"))
+    return recipe.preset and recipe.is_plain_sum
 
 
 def _statistics(
